@@ -1,0 +1,1 @@
+"""Frames from videos, photo folders and live cameras."""

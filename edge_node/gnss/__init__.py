@@ -1,0 +1,1 @@
+"""Fixes from gpsd, GPMF, EXIF, NMEA, GPX and CSV, and the track between them."""

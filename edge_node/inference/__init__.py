@@ -1,0 +1,1 @@
+"""The model folder, preprocessing and the back ends that run a model."""

@@ -1,0 +1,149 @@
+"""Make a model folder of an ONNX image classifier."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError
+from numpy.typing import NDArray
+from onnx import TensorProto, compose, helper, numpy_helper
+
+from edge_node.errors import InputError
+from edge_node.inference.model import INPUT, OUTPUT, Card, Model, require_free, save_model
+from edge_node.inference.onnx_runtime import ONNX_RUNTIME_ERRORS, OnnxRuntime
+
+USUAL_INPUT_PX = 224
+_OURS = "edge_node/"  # keeps the names that we add apart from the classifier's own
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    """The classifier takes (RGB / 255 - mean) / std."""
+
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def read_onnx(path: Path) -> onnx.ModelProto:
+    try:
+        network = onnx.load(path, format="protobuf")
+        onnx.checker.check_model(network)
+    except (DecodeError, onnx.checker.ValidationError) as error:
+        raise InputError(
+            f"{path}: not a whole ONNX file ({str(error).splitlines()[0]}). "
+            "Export the classifier to ONNX again."
+        ) from error
+    return network
+
+
+def import_network(
+    network: onnx.ModelProto,
+    folder: Path,
+    facts: dict[str, Any],
+    normalisation: Normalisation = Normalisation(),  # noqa: B008 (frozen)
+) -> Model:
+    """`facts` are fields of the card. Raises ValueError where they or the network do not fit."""
+    require_free(folder)
+    network = compose.add_prefix(network, "net/")
+    input_px = _take_uint8(network.graph, normalisation, facts.get("input_px"))
+    card = msgspec.convert(facts | {"input_px": input_px}, Card)
+    tiles = _reference_tiles(input_px)
+    _give_logits(network.graph, _run(network, tiles), len(card.classes))
+    logits = tuple(map(tuple, _run(network, tiles).astype(float).round(5).tolist()))
+    card = msgspec.structs.replace(card, reference_logits=logits)
+    return save_model(folder, card, network.SerializeToString(), tiles)
+
+
+def _take_uint8(graph: onnx.GraphProto, normalisation: Normalisation, input_px: int | None) -> int:
+    """Put the normalisation in front of the graph, and return the side of a tile in pixels."""
+    weights = {tensor.name for tensor in graph.initializer}
+    inputs = [value for value in graph.input if value.name not in weights]
+    if len(inputs) != 1 or len(graph.output) != 1:
+        raise ValueError(
+            f"it has {len(inputs)} inputs and {len(graph.output)} outputs, "
+            "where a classifier has one of each"
+        )
+    tensor = inputs[0].type.tensor_type
+    shape = [dimension.dim_value for dimension in tensor.shape.dim]  # 0 stands for any size
+    floats = (TensorProto.FLOAT, TensorProto.FLOAT16)
+    if len(shape) != 4 or 3 not in (shape[1], shape[3]) or tensor.elem_type not in floats:
+        raise ValueError(f"its input, of shape {shape}, is no batch of RGB images in floats")
+    channels_first = shape[1] == 3
+    height, width = shape[2:] if channels_first else shape[1:3]
+    side = input_px or width or USUAL_INPUT_PX
+    if {height, width} - {0, side}:
+        raise ValueError(f"it takes {width}x{height} px, where a tile is {side}x{side}")
+
+    per_channel = (3, 1, 1) if channels_first else (3,)
+    mean, std = (np.reshape(v, per_channel) * 255 for v in (normalisation.mean, normalisation.std))
+    # TensorRT takes uint8 only where Cast is the first thing that happens to it.
+    steps = [
+        _Step("Cast", to=TensorProto.FLOAT),
+        *([_Step("Transpose", perm=[0, 3, 1, 2])] if channels_first else []),
+        _Step("Sub", mean),
+        _Step("Mul", 1 / std),
+        _Step("Cast", to=tensor.elem_type),
+    ]
+    for place, node in enumerate(_chain(graph, INPUT, steps, inputs[0].name)):
+        graph.node.insert(place, node)
+    batch = shape[0] or "batch"
+    del graph.input[:]
+    graph.input.append(
+        helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [batch, side, side, 3])
+    )
+    return side
+
+
+def _give_logits(graph: onnx.GraphProto, outputs: NDArray[np.float32], classes: int) -> None:
+    if outputs.shape[1:] != (classes,):
+        raise ValueError(f"it gives {outputs[0].size} scores an image, for {classes} named classes")
+    if not np.isfinite(outputs).all():
+        raise ValueError("it gives scores that are not numbers")
+    steps = [_Step("Cast", to=TensorProto.FLOAT)]
+    # A second softmax would squeeze every score toward the middle, and say nothing.
+    if (outputs >= 0).all() and np.allclose(outputs.sum(1), 1, atol=2e-3):
+        steps += [_Step("Add", np.array(1e-12)), _Step("Log")]
+    graph.node.extend(_chain(graph, graph.output[0].name, steps, OUTPUT))
+    batch = graph.input[0].type.tensor_type.shape.dim[0].dim_value or "batch"
+    del graph.output[:]
+    graph.output.append(helper.make_tensor_value_info(OUTPUT, TensorProto.FLOAT, [batch, classes]))
+
+
+class _Step:
+    def __init__(self, operator: str, operand: NDArray[Any] | None = None, **attributes: Any):
+        self.operator, self.operand, self.attributes = operator, operand, attributes
+
+
+def _chain(graph: onnx.GraphProto, first: str, steps: list[_Step], last: str) -> list[Any]:
+    """Nodes that lead from one tensor to another. Their constants are added to the graph."""
+    names = [first, *(f"{_OURS}{first}/{number}" for number in range(1, len(steps))), last]
+    nodes = []
+    for step, source, target in zip(steps, names, names[1:], strict=False):
+        sources = [source]
+        if step.operand is not None:
+            sources.append(f"{source}/operand")
+            constant = numpy_helper.from_array(step.operand.astype(np.float32), sources[1])
+            graph.initializer.append(constant)
+        nodes.append(helper.make_node(step.operator, sources, [target], **step.attributes))
+    return nodes
+
+
+def _run(network: onnx.ModelProto, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+    try:
+        return OnnxRuntime(network.SerializeToString()).logits(tiles)
+    except ONNX_RUNTIME_ERRORS as error:
+        raise ValueError(f"ONNX Runtime cannot run it ({error})") from error
+
+
+def _reference_tiles(side: int) -> NDArray[np.uint8]:
+    """Coloured ripples. No turn, mirror or swap of channels leaves them as they were."""
+    y, x = np.mgrid[:side, :side] / side
+    colours = [(60, 140, 50), (130, 100, 70), (150, 50, 160), (200, 200, 90)]
+    tiles = [
+        colour + 45 * np.sin(9 * number * x * x + 14 * y)[..., None] * (1, 0.8, 0.5)
+        for number, colour in enumerate(colours, 1)
+    ]
+    return np.array(tiles).astype(np.uint8)

@@ -1,0 +1,109 @@
+"""The model folder: an ONNX graph from uint8 tiles to logits, and the card that explains it."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from numpy.typing import NDArray
+from PIL import Image
+
+from edge_node.bundled import MODELS
+from edge_node.errors import InputError
+from edge_node.settings import Threshold
+
+VERSION = 1
+CARD, GRAPH, REFERENCE, WEIGHTS = "card.json", "model.onnx", "reference.png", "weights.safetensors"
+INPUT, OUTPUT = "tiles", "logits"
+TILE_M = 0.159  # 530 px of a 4000 px frame that covers 1.2 m
+GroundSize = Annotated[float, Meta(ge=0.02, le=10)]
+
+
+class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: int = VERSION
+    name: str
+    classes: Annotated[tuple[str, ...], Meta(min_length=2)]
+    healthy: Annotated[tuple[str, ...], Meta(min_length=1)]  # the classes that are never flagged
+    input_px: Annotated[int, Meta(ge=8, le=1024)]
+    tile_m: GroundSize = TILE_M
+    symptom_m: GroundSize = TILE_M  # looks are averaged over this much ground before the threshold
+    temperature: Annotated[float, Meta(gt=0)] = 1.0
+    threshold: Threshold = 0.5
+    origin: str = ""
+    limits: str = ""
+    accuracy: dict[str, float] = {}
+    graph_sha256: str = ""
+    reference_logits: tuple[tuple[float, ...], ...] = ()
+
+    def __post_init__(self) -> None:
+        if len(set(self.classes)) < len(self.classes) or "" in self.classes:
+            raise ValueError(f"each class needs a name of its own, not {list(self.classes)}")
+        if not set(self.healthy) < set(self.classes):
+            raise ValueError(
+                f"the healthy classes {list(self.healthy)} must be some, and not all, "
+                f"of {list(self.classes)}"
+            )
+
+    @property
+    def symptoms(self) -> tuple[str, ...]:
+        return tuple(name for name in self.classes if name not in self.healthy)
+
+
+class _Versioned(Struct):
+    version: int
+
+
+@dataclass(frozen=True)
+class Model:
+    folder: Path
+    card: Card
+
+    @property
+    def graph(self) -> Path:
+        return self.folder / GRAPH
+
+    def reference_tiles(self) -> NDArray[np.uint8]:
+        with Image.open(self.folder / REFERENCE) as strip:
+            return np.asarray(strip).reshape(-1, self.card.input_px, self.card.input_px, 3)
+
+
+def load_model(name: str, base: Path = Path()) -> Model:
+    """`name` is "starter", or a folder, which counts from `base` unless it is absolute."""
+    folder = MODELS / name if name == "starter" else base / Path(name).expanduser()
+    if not (folder / CARD).is_file():
+        raise InputError(
+            f"{folder}: not a model folder, as it has no {CARD}. Give `starter`, or a folder "
+            "made by `edge-node import` (from an ONNX file) or `edge-node train`."
+        )
+    try:
+        text = (folder / CARD).read_text(encoding="utf-8-sig")
+        version = msgspec.json.decode(text, type=_Versioned).version
+        if version != VERSION:
+            raise InputError(f"{folder}: a model of format {version}. Upgrade edge-node to use it.")
+        model = Model(folder, msgspec.json.decode(text, type=Card))
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{folder / CARD}: {error}. Correct it, or make the model again.") from error
+    if hashlib.sha256(model.graph.read_bytes()).hexdigest() != model.card.graph_sha256:
+        raise InputError(
+            f"{model.graph}: not the graph that its card describes; it is cut off or was replaced. "
+            "Copy the folder again, or `edge-node import` the new graph."
+        )
+    return model
+
+
+def require_free(folder: Path) -> None:
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder}: already holds files. Choose a new folder for the model.")
+
+
+def save_model(folder: Path, card: Card, graph: bytes, reference: NDArray[np.uint8]) -> Model:
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / GRAPH).write_bytes(graph)
+    Image.fromarray(np.vstack(list(reference))).save(folder / REFERENCE)
+    card = msgspec.structs.replace(card, graph_sha256=hashlib.sha256(graph).hexdigest())
+    # The card comes last: a folder that has one is whole.
+    (folder / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+    return Model(folder, card)

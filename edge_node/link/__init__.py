@@ -1,0 +1,1 @@
+"""Messages, the outbox, and ZeroMQ in both directions."""

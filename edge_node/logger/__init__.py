@@ -1,0 +1,1 @@
+"""The logging service: its store and its web pages."""

@@ -1,0 +1,1 @@
+"""The running pipeline, for a recording and for a live cart."""

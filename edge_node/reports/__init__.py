@@ -1,0 +1,1 @@
+"""Findings and coverage as files for people and their software."""

@@ -1,0 +1,92 @@
+"""The cart's settings. docs/settings.md describes each key."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct, field
+
+from edge_node.errors import InputError
+
+BackendName = Literal["auto", "tensorrt", "onnxruntime"]
+Threshold = Annotated[float, Meta(gt=0, lt=1)]
+Spacing = Annotated[float, Meta(ge=0.05, le=10)]
+Offset = Annotated[float, Meta(ge=-20, le=20)]
+DEFAULT_LOGGER = "tcp://127.0.0.1:5560"
+
+
+class Section(Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of a TOML file, in which an unknown key is an error."""
+
+
+class Rig(Section, frozen=True):
+    swath_m: Annotated[float, Meta(ge=0.1, le=10)] = 1.2
+    forward: Literal["up", "down", "left", "right"] = "up"
+    antenna_to_camera_m: tuple[Offset, Offset] = (0.0, 0.0)
+
+    @property
+    def antenna_to_camera(self) -> complex:
+        return complex(*self.antenna_to_camera_m)
+
+
+class Gnss(Section, frozen=True):
+    accuracy_m: Annotated[float, Meta(gt=0, le=100)] = 5.0
+    gpsd: Annotated[str, Meta(pattern=r"^[\w.-]+:\d{1,5}$")] = "127.0.0.1:2947"
+
+
+class Field(Section, frozen=True):
+    row_spacing_m: Spacing = 0.75
+    plant_spacing_m: Spacing = 0.30
+
+
+class Camera(Section, frozen=True):
+    source: str
+    latency_s: Annotated[float, Meta(ge=-2, le=5)] | None = None
+    options: dict[str, str] = field(default_factory=dict)
+
+
+class Inference(Section, frozen=True):
+    models: tuple[str, ...] = ()
+    thresholds: dict[str, Threshold] = field(default_factory=dict)
+    backend: BackendName = "auto"
+
+
+class Link(Section, frozen=True):
+    logger: str = DEFAULT_LOGGER
+    node: Annotated[str, Meta(min_length=1, max_length=64)] = "cart"
+    outbox: str = "outbox.sqlite"
+
+
+class Settings(Section, frozen=True):
+    rig: Rig = Rig()
+    gnss: Gnss = Gnss()
+    field: Field = Field()
+    camera: Camera | None = None
+    inference: Inference = Inference()
+    link: Link = Link()
+
+
+S = TypeVar("S", bound=Section)
+
+
+def read_toml(path: Path, kind: type[S]) -> S:
+    try:
+        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {error}. {_remedy(str(error), kind)}") from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path}: not a TOML file in UTF-8 ({error}).") from error
+
+
+def _remedy(complaint: str, kind: type[Section]) -> str:
+    unknown = re.search(r"unknown field `(.*?)`", complaint)
+    if not unknown:
+        return "Correct that value."
+    _, tables = msgspec.json.schema_components([kind])
+    homes = {key: name for name, table in tables.items() for key in table["properties"]}
+    for key in difflib.get_close_matches(unknown[1].lower(), homes, n=1):
+        table = "" if homes[key] == kind.__name__ else f" under [{homes[key].lower()}]"
+        return f"Did you mean `{key}`{table}?"
+    return "Remove that key."

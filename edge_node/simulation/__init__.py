@@ -1,0 +1,1 @@
+"""The drawn field behind the demo and the tests."""

@@ -1,0 +1,1 @@
+"""Pure logic: from frames, positions and tile scores to findings and coverage."""
