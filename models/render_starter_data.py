@@ -36,12 +36,16 @@ class Scene:
         self.labels = np.zeros_like(self.image)  # red: a plant's label, as 80 times its number
         kind = rng.choice(["bare", "open", "closed", "drawn"], p=[0.14, 0.44, 0.34, 0.08])
         if kind == "closed":
-            for y, x in rng.permutation(np.mgrid[40:SCENE_PX:140, 40:SCENE_PX:140].reshape(2, -1).T):
+            for y, x in rng.permutation(
+                np.mgrid[40:SCENE_PX:140, 40:SCENE_PX:140].reshape(2, -1).T
+            ):
                 self._lay(self._cutting("healthy"), "healthy", complex(x, y), rng.uniform(0.7, 1.1))
             self.image = (self.image * rng.uniform(0.7, 1)).astype(np.uint8)
         elif kind == "bare" or rng.random() < 0.3:
             self._litter()
-        for quarter in rng.permutation([1 + 1j, 3 + 1j, 1 + 3j, 3 + 3j])[: 0 if kind == "bare" else 3]:
+        for quarter in rng.permutation([1 + 1j, 3 + 1j, 1 + 3j, 3 + 3j])[
+            : 0 if kind == "bare" else 3
+        ]:
             label = str(rng.choice(LABELS[1:], p=[0.4, 0.38, 0.22]))
             centre = quarter * SCENE_PX / 4 + self._anywhere(40)
             if kind == "drawn":
@@ -100,7 +104,9 @@ class Scene:
                 cv2.fillConvexPoly(self.image, corners, colour, cv2.LINE_AA)
         for _ in range(rng.choice([0, 0, 5, 20])):
             sprite = self._cutting("healthy")
-            self._lay(sprite, "healthy", complex(*rng.uniform(0, SCENE_PX, 2)), rng.uniform(0.1, 0.4))
+            self._lay(
+                sprite, "healthy", complex(*rng.uniform(0, SCENE_PX, 2)), rng.uniform(0.1, 0.4)
+            )
 
 
 def write_scene(folder: Path, photos: dict[str, list[Path]], number: int) -> None:

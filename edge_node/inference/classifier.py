@@ -42,6 +42,10 @@ class Classifier:
         odds = np.exp(logits - logits.max(1, keepdims=True))
         return np.asarray(odds / odds.sum(1, keepdims=True))
 
+    def of_symptoms(self, probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
+        """The columns of the classes that are flagged."""
+        return probabilities[:, [self.card.classes.index(name) for name in self.card.symptoms]]
+
 
 def _open_backend(model: Model, wanted: BackendName) -> Backend:
     reason = "as the settings ask"

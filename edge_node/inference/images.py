@@ -49,7 +49,9 @@ def read_rgb(path: Path, least_width: int | None = None) -> NDArray[np.uint8]:
     with open_image(path) as image:
         if least_width:
             scale = least_width / upright_size(image)[0]
-            image.draft("RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale))))
+            image.draft(
+                "RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale)))
+            )
         ImageOps.exif_transpose(image, in_place=True)
         return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
 

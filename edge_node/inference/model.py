@@ -85,7 +85,9 @@ def load_model(name: str, base: Path = Path()) -> Model:
             raise InputError(f"{folder}: a model of format {version}. Upgrade edge-node to use it.")
         model = Model(folder, msgspec.json.decode(text, type=Card))
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{folder / CARD}: {error}. Correct it, or make the model again.") from error
+        raise InputError(
+            f"{folder / CARD}: {error}. Correct it, or make the model again."
+        ) from error
     if hashlib.sha256(model.graph.read_bytes()).hexdigest() != model.card.graph_sha256:
         raise InputError(
             f"{model.graph}: not the graph that its card describes; it is cut off or was replaced. "

@@ -17,7 +17,9 @@ log = logging.getLogger(__name__)
 
 def require_supported(version: str) -> None:
     if tuple(map(int, version.split(".")[:2])) < OLDEST:
-        raise InputError(f"TensorRT {version} is too old: 10.3 (JetPack 6.1) is the oldest that works.")
+        raise InputError(
+            f"TensorRT {version} is too old: 10.3 (JetPack 6.1) is the oldest that works."
+        )
 
 
 def build_plan(trt: ModuleType, graph: Path) -> bytes:

@@ -27,7 +27,9 @@ def draw_soil(rng: np.random.Generator, side: int, straws_per_mpx: float = 300) 
     for _ in range(int(straws_per_mpx * side * side / 1e6)):
         start, angle = rng.uniform(-30, side + 30, 2), rng.normal(lie, scatter)
         end = start + rng.uniform(10, 130) * np.array([np.cos(angle), np.sin(angle)])
-        straw = rng.uniform(110, 250) * np.array([1, rng.uniform(0.78, 0.94), rng.uniform(0.55, 0.8)])
+        straw = rng.uniform(110, 250) * np.array(
+            [1, rng.uniform(0.78, 0.94), rng.uniform(0.55, 0.8)]
+        )
         width = int(rng.integers(1, 6))
         for shift, paint in ((3, colour * 0.35), (0, straw)):
             ends = [(int(x) + shift, int(y) + shift) for x, y in (start, end)]

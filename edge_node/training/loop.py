@@ -100,7 +100,9 @@ def _mean_recall(
 ) -> float:
     answers: list[int] = []
     for at in range(0, len(examples), settings.batch):
-        tiles = [read_tile(path, settings.input_px) for path, _ in examples[at : at + settings.batch]]
+        tiles = [
+            read_tile(path, settings.input_px) for path, _ in examples[at : at + settings.batch]
+        ]
         answers += network(_normalised(tiles, device)).argmax(1).tolist()
     labels = np.array([label for _, label in examples])
     return float(np.mean([np.mean(np.array(answers)[labels == n] == n) for n in set(labels)]))

@@ -1,0 +1,3 @@
+from edge_node.cli.main import main
+
+main()

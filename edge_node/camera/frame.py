@@ -1,0 +1,45 @@
+"""What every camera hands to the pipeline."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.survey.position import Position
+
+# Of a video, frames this far apart are examined: near enough to follow the ground at 15 km/h.
+EXAMINED_S = 0.12
+MISSING_S, TICK_S = 3.0, 0.5
+LONGEST_PAUSE_S = 60.0  # a longer one between pictures ends a run
+
+
+class Picture(Protocol):
+    """Decoded only as far as it is asked for. Raises InputError if it turns out to be damaged."""
+
+    @property
+    def size_wh(self) -> tuple[int, int]: ...
+
+    def grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]: ...
+
+    def rgb(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]: ...
+
+
+@dataclass(frozen=True)
+class Frame:
+    name: str
+    clock_s: float  # runs forward within a run
+    utc: float | None
+    position: Position | None
+    picture: Picture | None  # None where the camera gave nothing, and time went on
+
+
+def with_ticks(frames: Iterable[Frame], tick: Callable[[float], Frame]) -> Iterator[Frame]:
+    """Fill pauses with frames without a picture, so that a gap follows the way that was driven."""
+    last_s = None
+    for frame in frames:
+        if last_s is not None and MISSING_S < frame.clock_s - last_s <= LONGEST_PAUSE_S:
+            yield from map(tick, np.arange(last_s + TICK_S, frame.clock_s, TICK_S).tolist())
+        last_s = frame.clock_s
+        yield frame

@@ -1,0 +1,172 @@
+"""A series of photographs, such as a time-lapse."""
+
+import logging
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import cv2
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.camera.frame import LONGEST_PAUSE_S, Frame, with_ticks
+from edge_node.gnss.exif import Tags, read_tags
+from edge_node.gnss.fix import Fix
+from edge_node.gnss.track import Track
+from edge_node.inference.images import open_image, read_rgb, resize, upright_size
+from edge_node.survey.position import Position
+
+STALE_S = 3.0  # a position this much older than its photograph is of some other place
+UNTIMED_S = 0.5  # between photographs that have no time; it only orders them
+SAME_RECEIVER_M = 0.03
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Photo:
+    path: Path
+    size_wh: tuple[int, int]
+    tags: Tags
+
+    def grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
+        return np.asarray(cv2.cvtColor(self.rgb(size_wh), cv2.COLOR_RGB2GRAY))
+
+    def rgb(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
+        return resize(read_rgb(self.path, size_wh[0]), size_wh)
+
+    @property
+    def own_s(self) -> float | None:
+        """On the camera's clock if it has one, else on GPS's."""
+        return self.tags.camera_s or (self.tags.fix.time if self.tags.fix else None)
+
+
+def read_photo(path: Path) -> Photo:
+    with open_image(path) as image:
+        tags = read_tags(image)
+        return Photo(path, upright_size(image), tags)
+
+
+def in_series(photos: Iterable[Photo]) -> Iterator["Series"]:
+    """A series runs on through a card's folders, until the clock pauses or goes back."""
+
+    def order(photo: Photo) -> tuple[object, ...]:
+        return _by_number(str(photo.path.parent)), photo.own_s or 0, _by_number(photo.path.name)
+
+    def follows(last: Photo, photo: Photo) -> bool:
+        if last.own_s is None or photo.own_s is None:
+            return last.own_s == photo.own_s and last.path.parent == photo.path.parent
+        return 0 <= photo.own_s - last.own_s <= LONGEST_PAUSE_S
+
+    series: list[Photo] = []
+    for photo in sorted(photos, key=order):
+        if series and not follows(series[-1], photo):
+            yield Series(series)
+            series = []
+        series.append(photo)
+    if series:
+        yield Series(series)
+
+
+def _by_number(name: str) -> list[str]:
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
+
+
+class Series:
+    """The camera's clock spaces the photographs, and GPS's whole seconds set that clock right."""
+
+    def __init__(self, photos: Sequence[Photo]) -> None:
+        self._photos = photos
+        self.paths = [photo.path for photo in photos]
+        self.timed = photos[0].own_s is not None
+        times_s = _times_s(photos)
+        self._clocks_s = [time_s - times_s[0] for time_s in times_s]
+        self.duration_s = self._clocks_s[-1]
+        self.start_utc, self._doubt_s = self._start(times_s[0])
+        self.fixes: list[Fix] = [
+            fix if self._stale(fix, clock_s) else self._dated(fix, clock_s)
+            for photo, clock_s in zip(photos, self._clocks_s, strict=True)
+            if (fix := photo.tags.fix)
+        ]
+
+    def _start(self, first_s: float) -> tuple[float | None, float]:
+        """UTC of the first photograph, and how much later it may truly be."""
+        starts = [
+            fix.time - clock_s
+            for photo, clock_s in zip(self._photos, self._clocks_s, strict=True)
+            if (fix := photo.tags.fix) and fix.time
+        ]
+        tags = self._photos[0].tags
+        if tags.zone_s is not None and tags.camera_s and len(starts) < 3:
+            return first_s - tags.zone_s, 1.0
+        if not starts:
+            return None, 0.0
+        # A GPS time is cut down to its second, or stale, and never ahead: so the latest start is
+        # the truest, but for those of a receiver that does not know the leap seconds yet.
+        usual = float(np.percentile(starts, 75, method="higher"))
+        sound = [start for start in starts if abs(start - usual) < 1]
+        return max(sound), max(1 - (max(sound) - min(sound)), 0.5 * tags.whole_seconds, 0)
+
+    def _stale(self, fix: Fix, clock_s: float) -> bool:
+        return bool(fix.time and self.start_utc and self.start_utc + clock_s - fix.time > STALE_S)
+
+    def _dated(self, fix: Fix, clock_s: float) -> Fix:
+        return msgspec.structs.replace(fix, time=self.start_utc and self.start_utc + clock_s)
+
+    def frames(
+        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+    ) -> Iterator[Frame]:
+        doubt_s = 0.0
+        if not self.timed:
+            start_utc = None
+        elif start_utc is None and self.start_utc is not None:
+            late_s, doubt_s = self._aligned(track) if track else (0.0, 0.0)
+            start_utc = self.start_utc + late_s
+
+        def frame(clock_s: float, photo: Photo | None = None) -> Frame:
+            utc = None if start_utc is None else start_utc + clock_s
+            fix, position = photo.tags.fix if photo else None, None
+            if track and utc is not None:
+                position = track.at(utc, doubt_s)
+            elif fix and not self._stale(fix, clock_s):
+                position = Position(fix.lat, fix.lon, accuracy_m)
+            return Frame(photo.path.name if photo else "", clock_s, utc, position, photo)
+
+        frames = map(frame, self._clocks_s, self._photos)
+        return with_ticks(frames, frame) if track else frames
+
+    def _aligned(self, track: Track) -> tuple[float, float]:
+        """How late `start_utc` is on the track's clock, and the doubt that remains.
+
+        Positions from the track's own receiver show which fraction of a second GPS left out.
+        """
+        fixes = self.fixes[:: len(self.fixes) // 40 + 1]
+
+        def apart_m(late_s: float) -> float:
+            pairs = [(fix, track.at(fix.time + late_s)) for fix in fixes if fix.time]
+            metres = [abs(there.offsets(fix.lat, fix.lon)[0]) for fix, there in pairs if there]
+            return float(np.median(metres)) if len(metres) >= 5 else np.inf
+
+        least_m, late_s = min((apart_m(s), s) for s in np.arange(0, self._doubt_s + 0.01, 0.01))
+        if least_m < SAME_RECEIVER_M:
+            return float(late_s), 0.0
+        if self._doubt_s > 0.1:
+            log.warning(
+                "%s: the photographs' times are known to %.1f s, which widens accuracy_m. "
+                "`--start` with the first one's exact time removes that.",
+                self.paths[0].parent,
+                self._doubt_s,
+            )
+        return 0.0, self._doubt_s
+
+
+def _times_s(photos: Sequence[Photo]) -> list[float]:
+    """Photographs that share a whole second are spread evenly over it."""
+    times_s: list[float] = []
+    for time_s, tied in groupby(photo.own_s for photo in photos):
+        count = len(list(tied))
+        step_s = UNTIMED_S if time_s is None else 1 / count
+        times_s += [(time_s or 0) + number * step_s for number in range(count)]
+    return times_s

@@ -1,0 +1,89 @@
+"""Finding the recordings in a file, a folder or a whole card."""
+
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from edge_node.camera import video
+from edge_node.camera.frame import Frame
+from edge_node.camera.photos import in_series, read_photo
+from edge_node.errors import InputError
+from edge_node.gnss.fix import Fix
+from edge_node.gnss.track import Track
+from edge_node.inference import images
+
+_GOPRO_CHAPTER = re.compile(r"(?:G([HXP])(\d\d)|GOPR)(\d{4})", re.IGNORECASE)
+log = logging.getLogger(__name__)
+
+
+class Recording(Protocol):
+    """Pictures that were taken without a break. Each recording is replayed as one run."""
+
+    paths: list[Path]
+    fixes: list[Fix]  # its own
+    timed: bool  # whether it knows the time between its frames
+    start_utc: float | None
+    duration_s: float
+
+    def frames(
+        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+    ) -> Iterator[Frame]:
+        """`start_utc` and `track` replace its own. Unless `every`, a video is thinned out."""
+
+
+def is_recording(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() in video.SUFFIXES | images.SUFFIXES
+
+
+def find_recordings(places: Sequence[Path]) -> list[Recording]:
+    """A file that cannot be read is reported and left out, unless that leaves nothing."""
+    photos, errors = [], []
+    videos: dict[object, list[tuple[str, video.Chapter]]] = defaultdict(list)
+    files = {path.resolve(): path for place in places for path in _files(place)}
+    for path in files.values():
+        try:
+            if path.suffix.lower() in images.SUFFIXES:
+                photos.append(read_photo(path))
+            elif name := _GOPRO_CHAPTER.fullmatch(path.stem):
+                videos[path.parent, name[3]].append((name[2] or "00", video.Chapter(path)))
+            else:
+                videos[path].append(("", video.Chapter(path)))
+        except InputError as error:
+            errors.append(error)
+    if not photos and not videos:
+        raise errors[0]
+    for failure in errors:
+        log.warning("Left out %s", failure)
+    return [*in_series(photos), *(whole for parts in videos.values() for whole in _joined(parts))]
+
+
+def _joined(numbered: list[tuple[str, video.Chapter]]) -> Iterator[video.Video]:
+    """Chapters make one video for as long as none is missing."""
+    chapters: list[video.Chapter] = []
+    last = ""
+    for number, chapter in sorted(numbered, key=lambda pair: pair[0]):
+        if chapters and int(number) != int(last) + 1:
+            yield video.Video(chapters)
+            chapters = []
+        chapters.append(chapter)
+        last = number
+    yield video.Video(chapters)
+
+
+def _files(place: Path) -> list[Path]:
+    if not place.is_dir():
+        place.stat()  # says so if it is missing
+        return [place]
+    # The photographs of findings are no recording, should results have been written onto the card.
+    results = [summary.parent for summary in place.rglob("findings.geojson")]
+    files = [
+        path
+        for path in images.visible_files(place)
+        if is_recording(path) and not any(folder / "photos" == path.parent for folder in results)
+    ]
+    if not files:
+        raise InputError(f"{place}: holds no videos or photographs. Give the card's DCIM folder.")
+    return files

@@ -1,0 +1,155 @@
+"""A recorded video, in one file or in a GoPro's chapters."""
+
+import logging
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from edge_node.camera.decoded import Decoded
+from edge_node.camera.frame import EXAMINED_S, Frame, with_ticks
+from edge_node.errors import InputError
+from edge_node.gnss.fix import Fix
+from edge_node.gnss.gpmf import Payload, read_telemetry
+from edge_node.gnss.track import Track
+
+SUFFIXES = {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg"}
+CUT_OFF_S = 0.5  # a video that ends this much before it should is cut off
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[InputContainer]:
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty. Copy it again.")
+    # A playlist in a video's clothes could otherwise send FFmpeg to other files or to the network.
+    formats = "mov,matroska,avi,mpegts,mpeg,h264,hevc,mjpeg,flv,asf,nut,ogg"
+    try:
+        container = av.open(
+            str(path.absolute()), options={"format_whitelist": formats}, metadata_errors="replace"
+        )
+    except av.FFmpegError as error:
+        with path.open("rb") as file:
+            is_mp4 = file.read(8)[4:] == b"ftyp"
+        if is_mp4:
+            raise InputError(
+                f"{path}: cut off before its index, without which no frame can be found. Copy it "
+                "again; if the camera lost power, it repairs the file when started with the card in."
+            ) from error
+        raise InputError(f"{path}: not a video or a photograph. Check the name.") from error
+    with container:
+        if not container.streams.video or container.streams.video[0].codec_context is None:
+            raise InputError(f"{path}: holds no video that can be decoded. Check the name.")
+        yield container
+
+
+class Chapter:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _opened(path) as container:
+            video = container.streams.video[0]
+            self._first_s = float((video.start_time or 0) * (video.time_base or 0))
+            self._rate = float(video.average_rate or video.guessed_rate or 30)
+            stated_s = float((video.duration or 0) * (video.time_base or 0))
+            self._length_s = stated_s or (container.duration or 0) / av.time_base
+            self.telemetry = read_telemetry(self._payloads(container))
+        self.start_s, self.end_s = map(self.telemetry.real_time, (0, self._length_s))
+
+    def _payloads(self, container: InputContainer) -> Iterator[Payload]:
+        tracks = [s for s in container.streams.data if "GoPro MET" in str(s.metadata.values())]
+        if not tracks:
+            return
+        for stream in container.streams:
+            if stream is not tracks[0]:
+                stream.discard = av.stream.Discard.all  # or every picture would be read from disk
+        try:
+            for packet in container.demux(tracks[0]):
+                if packet.pts is not None and packet.time_base:
+                    video_s = float(packet.pts * packet.time_base) - self._first_s
+                    duration_s = float((packet.duration or 0) * packet.time_base)
+                    yield Payload(bytes(packet), video_s, duration_s or 1.0)
+        except av.FFmpegError:
+            return  # cut off, which decoding the pictures reports
+
+    def pictures(self) -> Iterator[tuple[float, av.VideoFrame]]:
+        """Every frame that can be decoded, with its time in the video."""
+        video_s, damaged = -1 / self._rate, 0
+        with _opened(self.path) as container:
+            video = container.streams.video[0]
+            video.thread_type = "AUTO"
+            for packet in self._packets(container):
+                try:
+                    frames = video.decode(packet)
+                except av.FFmpegError:
+                    damaged += 1
+                    continue
+                for frame in frames:
+                    timed = frame.pts is not None
+                    video_s = frame.time - self._first_s if timed else video_s + 1 / self._rate
+                    damaged += frame.is_corrupt
+                    if not frame.is_corrupt:
+                        yield video_s, frame
+        if video_s + 1 / self._rate < self._length_s - CUT_OFF_S:
+            read_s = max(video_s, 0)
+            log.warning(
+                "%s is cut off: only %.1f s of %.1f s are there.", self.path, read_s, self._length_s
+            )
+        elif damaged:
+            log.warning("%s is cut off or damaged: %d frames are unreadable.", self.path, damaged)
+
+    @staticmethod
+    def _packets(container: InputContainer) -> Iterator["av.Packet[av.VideoStream] | None"]:
+        try:
+            yield from container.demux(container.streams.video[0])
+        except av.FFmpegError:
+            yield None  # takes from the decoder what it still holds
+
+
+class Video:
+    timed = True
+
+    def __init__(self, chapters: Sequence[Chapter]) -> None:
+        self._chapters = chapters
+        self.paths = [chapter.path for chapter in chapters]
+        self.fixes: list[Fix] = [fix for chapter in chapters for fix in chapter.telemetry.fixes]
+        self.start_utc: float | None = None
+        # Each chapter's start, from the first one's: by UTC where it is known, else end to end.
+        self._starts_s: list[float] = []
+        self.duration_s = 0.0
+        for chapter in chapters:
+            start_s = self.duration_s
+            if chapter.telemetry.fixes:
+                self.start_utc = self.start_utc or chapter.start_s - start_s
+                start_s = chapter.start_s - self.start_utc
+            self._starts_s.append(start_s)
+            self.duration_s = start_s + chapter.end_s - chapter.start_s
+
+    def frames(
+        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+    ) -> Iterator[Frame]:
+        start_utc = start_utc or self.start_utc
+        track_start = (start_utc if track else self.start_utc) or 0.0
+        positions = track or Track(self.fixes, accuracy_m)
+
+        def frame(clock_s: float, name: str = "", picture: Decoded | None = None) -> Frame:
+            utc = None if start_utc is None else start_utc + clock_s
+            return Frame(name, clock_s, utc, positions.at(track_start + clock_s), picture)
+
+        return with_ticks((frame(*picture) for picture in self._pictures(every)), frame)
+
+    def _pictures(self, every: bool) -> Iterator[tuple[float, str, Decoded]]:
+        examined_s, skipped = -math.inf, None
+        for chapter, start_s in zip(self._chapters, self._starts_s, strict=True):
+            for video_s, frame in chapter.pictures():
+                clock_s = start_s + chapter.telemetry.real_time(video_s) - chapter.start_s
+                if clock_s <= examined_s:
+                    continue
+                skipped = (clock_s, f"{chapter.path.name} at {video_s:.2f} s", Decoded(frame))
+                if every or clock_s - examined_s >= EXAMINED_S:
+                    yield skipped
+                    examined_s, skipped = clock_s, None
+        if skipped:
+            yield skipped

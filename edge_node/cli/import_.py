@@ -1,0 +1,71 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edge_node.cli.options import ModelFolder
+from edge_node.errors import InputError
+
+
+def import_(
+    file: Annotated[Path, Argument(help="An image classifier in ONNX: float RGB in, scores out.")],
+    classes: Annotated[str, Option(metavar="A,B,...", help="In the order of its outputs.")],
+    out: ModelFolder,
+    healthy: Annotated[
+        str | None, Option(metavar="A,...", help="Classes never to flag.  [default: the first]")
+    ] = None,
+    tile_m: Annotated[
+        float | None, Option(help="The ground across one training image.  [default: 0.159]")
+    ] = None,
+    threshold: Annotated[float, Option(help="The score that flags a plant.")] = 0.5,
+    mean: Annotated[
+        str | None, Option(metavar="R,G,B", help="Taken from RGB / 255.  [default: ImageNet's]")
+    ] = None,
+    std: Annotated[
+        str | None, Option(metavar="R,G,B", help="What that is divided by.  [default: ImageNet's]")
+    ] = None,
+    input_px: Annotated[
+        int | None, Option(help="For a graph that takes any size.  [default: 224]")
+    ] = None,
+) -> None:
+    """Make a model folder of your own classifier."""
+    from edge_node.inference.importing import Normalisation, import_network, read_onnx
+    from edge_node.inference.model import TILE_M
+
+    names = _list(classes)
+    if not healthy and "healthy" in [name.lower() for name in names[1:]]:
+        raise InputError(
+            f"The first class, `{names[0]}`, would count as healthy, and `healthy` be flagged. "
+            "Name the classes that are never flagged with --healthy."
+        )
+    facts = {
+        "name": out.resolve().name,
+        "classes": names,
+        "healthy": _list(healthy) if healthy else names[:1],
+        "tile_m": TILE_M if tile_m is None else tile_m,
+        "symptom_m": TILE_M if tile_m is None else tile_m,
+        "threshold": threshold,
+        "input_px": input_px,
+        "origin": f"Imported from {file.name}.",
+    }
+    usual = Normalisation()
+    normalisation = Normalisation(_rgb(mean) or usual.mean, _rgb(std) or usual.std)
+    try:
+        card = import_network(read_onnx(file), out, facts, normalisation).card
+    except ValueError as error:
+        raise InputError(f"{file}: cannot be imported: {error}.") from error
+    print(f"{out} flags {', '.join(card.symptoms)} from a score of {card.threshold}.")
+
+
+def _list(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",")]
+
+
+def _rgb(text: str | None) -> tuple[float, ...]:
+    try:
+        red, green, blue = map(float, _list(text or ""))
+    except ValueError as error:
+        if text is None:
+            return ()
+        raise InputError(f"`{text}`: not three numbers, for red, green and blue.") from error
+    return red, green, blue

@@ -1,0 +1,58 @@
+"""What the commands share: the log, the progress bar, and stopping cleanly."""
+
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+class Log(logging.Handler):
+    """Writes to standard error, says each warning of a replay once, and remembers them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.warnings: list[str] | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        text = record.getMessage()
+        if record.levelno >= logging.WARNING:
+            if self.warnings is not None:
+                if text in self.warnings:
+                    return
+                self.warnings.append(text)
+            text = f"Warning: {text}"
+        print(text, file=sys.stderr, flush=True)  # looked up each time: a progress bar replaces it
+
+    def remember_warnings(self) -> list[str]:
+        self.warnings = []
+        return self.warnings
+
+
+LOG = Log()
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    """Takes the share that is done. Without a terminal nothing is drawn."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def stop_on_signal() -> threading.Event:
+    """The first Ctrl-C or SIGTERM lets the command finish what it holds; a second one ends it."""
+    stop = threading.Event()
+
+    def on_signal(number: int, _: object) -> None:
+        signal.signal(number, signal.SIG_DFL)
+        stop.set()
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, on_signal)
+    return stop

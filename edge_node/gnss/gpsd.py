@@ -1,0 +1,96 @@
+"""Live fixes from gpsd, and the tie between the receiver's clock and this machine's."""
+
+import logging
+import threading
+import time
+from collections import deque
+from typing import Any
+
+import msgspec
+from gpsdclient import GPSDClient
+
+from edge_node.arrivals import Arrivals
+from edge_node.gnss.fix import Fix, Quality, stated_accuracy_m
+from edge_node.gnss.track import Track
+from edge_node.settings import Gnss
+from edge_node.survey.position import Position
+from edge_node.utc import parse_utc
+
+# gpsd's numbers, which are not NMEA's. The rest are dead reckoning, surveyed or simulated.
+_STATUS: dict[int, Quality] = {0: "single", 1: "single", 2: "dgps", 3: "rtk-fixed", 4: "rtk-float"}
+SILENCE_S, RETRY_S = 3.0, 0.5
+LATEST_S = 1.6  # after a frame, the fix that follows it is waited for: receivers send one a second
+KEPT_FIXES = 400
+log = logging.getLogger(__name__)
+
+
+class Receiver:
+    """Times are on `time.monotonic`. The system's date is not used, as a cart's may be 1970."""
+
+    def __init__(self, settings: Gnss) -> None:
+        self._settings = settings
+        self._fixes: deque[Fix] = deque(maxlen=KEPT_FIXES)
+        self._arrivals = Arrivals()
+        self._sigma: tuple[float, float] = (0.0, 0.0)  # the latest GST's arrival, and its metres
+        self._news = threading.Condition()
+
+    def listen(self, stop: threading.Event) -> None:
+        host, port = self._settings.gpsd.rsplit(":", 1)
+        complained = False
+        while not stop.is_set():
+            try:
+                with GPSDClient(host, port, timeout=SILENCE_S) as client:
+                    for report in client.dict_stream(convert_datetime=False):
+                        if stop.is_set():
+                            return
+                        if self._take(report) and complained:
+                            log.info("gpsd gives fixes.")
+                            complained = False
+                cause = "it closed the connection"
+            except (OSError, ValueError) as error:
+                cause = str(error)
+            if not complained and not stop.is_set():
+                log.warning("No fixes from gpsd at %s:%s (%s); trying on.", host, port, cause)
+                complained = True
+            stop.wait(RETRY_S)
+
+    def locate(self, clock_s: float, doubt_s: float) -> tuple[float | None, Position | None]:
+        """UTC and position at a moment just past. Waits for the fix that follows it."""
+
+        def overtaken() -> bool:
+            newest = self._fixes[-1].time if self._fixes else None
+            return newest is not None and self._arrivals.local(newest) >= clock_s
+
+        with self._news:
+            self._news.wait_for(overtaken, max(clock_s + LATEST_S - time.monotonic(), 0))
+            if not self._fixes:
+                return None, None
+            utc = clock_s - self._arrivals.local(0)
+            return utc, Track(self._fixes, self._settings.accuracy_m).at(utc, doubt_s)
+
+    def _take(self, report: dict[str, Any]) -> bool:
+        now = time.monotonic()
+        if report.get("class") == "GST":
+            self._sigma = (now, max(report.get("lat", 0), report.get("lon", 0)))
+        quality = _STATUS.get(report.get("status", 1))
+        if not (
+            report.get("class") == "TPV"
+            and report.get("mode", 0) >= 2
+            and quality
+            and report.keys() >= {"time", "lat", "lon"}
+        ):
+            return False
+        utc = parse_utc(report["time"])
+        sigma_m = self._sigma[1] if now - self._sigma[0] < SILENCE_S else None
+        fix = Fix(utc, report["lat"], report["lon"], quality=quality)
+        fix = msgspec.structs.replace(fix, accuracy_m=stated_accuracy_m(quality, sigma_m))
+        with self._news:
+            if self._fixes and self._fixes[-1].time == utc:
+                self._fixes.pop()  # an epoch comes in several reports, each knowing more
+            elif not self._arrivals.follows(utc, now):
+                self._fixes.clear()
+                self._arrivals = Arrivals()
+            self._arrivals.add(utc, now)
+            self._fixes.append(fix)
+            self._news.notify_all()
+        return True

@@ -1,0 +1,39 @@
+"""A receiver's log in any format. Loggers name their files at will, so the content decides."""
+
+import re
+from pathlib import Path
+
+from edge_node.errors import InputError
+from edge_node.gnss.fix import Fix
+from edge_node.gnss.gpmf import Payload, read_telemetry
+from edge_node.gnss.gpx import read_gpx
+from edge_node.gnss.nmea import read_nmea
+from edge_node.gnss.table import read_table
+
+
+def _read_gpmf(path: Path) -> list[Fix]:
+    return read_telemetry([Payload(path.read_bytes())]).fixes
+
+
+def _refuse_ubx(path: Path) -> list[Fix]:
+    raise InputError(
+        f"{path}: u-blox's binary format, with no NMEA in it. Set the receiver to log NMEA, or "
+        "convert the log to GPX."
+    )
+
+
+_READERS = {
+    rb"\ADEVC": _read_gpmf,
+    rb"<gpx\b": read_gpx,
+    rb"(?m)^[^#\n]*?\$[A-Z]{2}(?:RMC|GGA),": read_nmea,
+    rb"(?:\xb5\x62\x01[\0-\xff]{8,400}?){3}": _refuse_ubx,
+}
+
+
+def read_log(path: Path) -> list[Fix]:
+    with path.open("rb") as file:
+        head = file.read(2**18)
+    if not head.strip():
+        raise InputError(f"{path}: the file is empty. Copy it again.")
+    reader = next((read for sign, read in _READERS.items() if re.search(sign, head)), read_table)
+    return reader(path)

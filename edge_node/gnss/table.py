@@ -1,0 +1,107 @@
+"""Tracks as CSV: what `edge-node track` prints, and what a spreadsheet makes of that."""
+
+import csv
+import logging
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TextIO
+
+import msgspec
+
+from edge_node.errors import InputError
+from edge_node.gnss.fix import Fix
+from edge_node.utc import format_utc, parse_utc
+
+NEEDED = ("time", "lat", "lon")
+_SYNONYMS = {
+    "timestamp": "time",
+    "utc": "time",
+    "latitude": "lat",
+    "longitude": "lon",
+    "lng": "lon",
+}
+log = logging.getLogger(__name__)
+
+
+def write_table(fixes: Iterable[Fix], file: TextIO) -> None:
+    table = csv.writer(file, lineterminator="\n")
+    table.writerow(Fix.__struct_fields__)
+    for fix in fixes:
+        time, lat, lon, *rest = msgspec.structs.astuple(fix)
+        table.writerow(
+            ["" if time is None else format_utc(time), f"{lat:.9f}", f"{lon:.9f}", *rest]
+        )
+
+
+def read_table(path: Path) -> list[Fix]:
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines() or [""]
+    if lines[0].lower().startswith("sep="):  # Excel's own first line
+        lines = lines[1:] or [""]
+    rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    try:
+        names = [name.strip().lower() for name in next(rows, [])]
+        names = [_SYNONYMS.get(name, name) for name in names]
+        if any(names.count(name) != 1 for name in NEEDED):
+            raise InputError(
+                f"{path}: not a track. Give NMEA sentences, GPX, or a CSV file in UTF-8 with one "
+                "column each for time, lat and lon."
+            )
+        fixes = list(_fixes(path, names, list(rows)))
+    except csv.Error as error:
+        raise InputError(f"{path}: not a track, as it cannot be read as CSV ({error}).") from error
+    if (
+        len({fix.time for fix in fixes})
+        < len({(fix.time, fix.lat, fix.lon) for fix in fixes}) / 1.2
+    ):
+        raise InputError(
+            f"{path}: many rows share a time and differ in place. Keep the seconds and their "
+            "fractions, which a spreadsheet may have hidden."
+        )
+    return fixes
+
+
+def _fixes(path: Path, names: list[str], rows: list[list[str]]) -> Iterator[Fix]:
+    for number, row in enumerate(rows, 2):
+        cells = {name: cell.strip() for name, cell in zip(names, row, strict=False)}
+        if number == len(rows) + 1 > 2 and len(row) < len(rows[-2]):
+            log.warning("%s: its last row is cut off, and left out.", path)
+        elif any(row[len(names) :]):
+            raise InputError(f"{path}, row {number}: more cells than columns. Check its commas.")
+        elif cells.get("lat") or cells.get("lon"):
+            try:
+                fix = _fix(cells)
+            except (ValueError, OverflowError) as error:
+                raise InputError(
+                    f"{path}, row {number}: {error}. A time is written as 2026-06-24T02:00:00.5Z, "
+                    "and lat and lon in decimal degrees."
+                ) from error
+            if fix.on_earth:
+                yield fix
+
+
+def _fix(cells: dict[str, str]) -> Fix:
+    lat, lon, accuracy_m = (_number(cells, name) for name in ("lat", "lon", "accuracy_m"))
+    if lat is None or lon is None or abs(lat) > 90 or abs(lon) > 180:
+        raise ValueError(f"lat {lat} and lon {lon} are no place on Earth")
+    if accuracy_m is not None and accuracy_m <= 0:
+        raise ValueError(f"accuracy_m is {accuracy_m}, and must be above 0")
+    text = cells.get("time", "")
+    try:
+        time = parse_utc(text) if ":" in text else float(text.replace(",", "."))
+    except ValueError:
+        time = math.nan
+    if not 3e8 < time < 1e10:  # GPS began in 1980
+        raise ValueError(f"`{text}` is no time")
+    return Fix(time, lat, lon, _number(cells, "alt_m"), _number(cells, "speed_mps"), accuracy_m)
+
+
+def _number(cells: dict[str, str], name: str) -> float | None:
+    text = cells.get(name, "").replace(",", ".")
+    try:
+        number = float(text) if text else None
+    except ValueError:
+        number = math.nan
+    if number is not None and not math.isfinite(number):
+        raise ValueError(f"{name} `{cells[name]}` is no number")
+    return number

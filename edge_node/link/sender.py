@@ -1,0 +1,104 @@
+"""The cart's end: commit to the outbox, and empty it to the logger in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+
+import msgspec
+import zmq
+
+from edge_node.errors import InputError
+from edge_node.link.messages import Body, Receipt, pack
+from edge_node.link.outbox import Outbox
+from edge_node.link.sockets import loopback_endpoint, open_socket
+
+BATCH = 32
+RESEND_S = 3.0
+PATIENCE_S = 5.0  # with a logger that does not answer, before a command ends without it
+POLL_MS = 100
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    """One batch is under way at a time, so the logger gets the messages in their order."""
+
+    def __init__(self, outbox: Outbox, socket: zmq.Socket[bytes], node: str) -> None:
+        self._outbox, self._socket, self._node = outbox, socket, node
+        self._answered = 0  # the last number with a receipt; refused ones wait for the next start
+        self._news, self._stop = threading.Event(), threading.Event()
+        self._delivery = ThreadPoolExecutor(1, "sender").submit(self._deliver)
+
+    def publish(self, bodies: Sequence[Body]) -> None:
+        """Returns when they are on disk."""
+        self._outbox.add(pack(self._node, body) for body in bodies)
+        self._news.set()
+        if self._delivery.done():
+            self._delivery.result()
+
+    def drain(self, patience_s: float = PATIENCE_S) -> int:
+        """Wait for as long as the logger keeps answering. Returns how many messages are left."""
+        answered, since = self._answered, time.monotonic()
+        while self._outbox.oldest(1, answered) and time.monotonic() - since < patience_s:
+            time.sleep(0.02)
+            if self._answered != answered:
+                answered, since = self._answered, time.monotonic()
+        return self._outbox.waiting()
+
+    def close(self) -> None:
+        self._stop.set()
+        self._news.set()
+        self._delivery.result()
+
+    def _deliver(self) -> None:
+        silent = False
+        while not self._stop.is_set():
+            self._news.clear()
+            batch = self._outbox.oldest(BATCH, self._answered)
+            if not batch:
+                self._news.wait(1)
+            elif receipt := self._exchange(batch):
+                self._outbox.remove(receipt.stored)
+                self._answered = max(batch)
+                for reason in set(receipt.refused.values()):
+                    log.warning("The logger refused a message, which stays here: %s.", reason)
+                if silent:
+                    log.info("The logger answers again.")
+                silent = False
+            elif not silent and not self._stop.is_set():
+                log.warning("The logger does not answer. Messages wait in %s.", self._outbox.path)
+                silent = True
+
+    def _exchange(self, batch: dict[int, bytes]) -> Receipt | None:
+        sent, deadline = False, time.monotonic() + RESEND_S
+        while time.monotonic() < deadline and not self._stop.is_set():
+            ready = self._socket.poll(POLL_MS, zmq.POLLIN if sent else zmq.POLLIN | zmq.POLLOUT)
+            try:
+                if ready & zmq.POLLIN:
+                    receipt = msgspec.msgpack.decode(self._socket.recv(), type=Receipt)
+                    if {*receipt.stored, *receipt.refused} == batch.keys():
+                        return receipt
+                elif ready:
+                    parts = [msgspec.msgpack.encode(list(batch)), *batch.values()]
+                    self._socket.send_multipart(parts, zmq.NOBLOCK)
+                    sent = True
+            except (zmq.Again, msgspec.DecodeError):
+                continue  # the line went down just now, or what answers is no logger
+        return None
+
+
+@contextmanager
+def open_sender(outbox: Path, endpoint: str, node: str) -> Iterator[Sender]:
+    with ExitStack() as stack:
+        socket = stack.enter_context(open_socket(zmq.DEALER))
+        socket.setsockopt(zmq.IMMEDIATE, 1)
+        socket.setsockopt(zmq.SNDHWM, 1)  # repeats must not pile up behind a slow line
+        try:
+            socket.connect(loopback_endpoint(endpoint))
+        except zmq.ZMQError as error:
+            raise InputError(f"{endpoint}: cannot connect there ({error.strerror}).") from error
+        messages = stack.enter_context(closing(Outbox(outbox)))
+        yield stack.enter_context(closing(Sender(messages, socket, node)))

@@ -1,0 +1,55 @@
+"""A season's map, in metres, for drawing without a base layer."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+
+from edge_node.reports.season import Season
+from edge_node.survey.position import Points, Position
+
+
+@dataclass(frozen=True)
+class Map:
+    """x is east and y is south, as SVG has them."""
+
+    box: tuple[float, float, float, float]  # left, top, width, height
+    seen: str  # SVG paths
+    gaps: str
+    dots: dict[int, complex]  # by the finding's number in the list
+    unit_m: float  # a hundredth of the map's size
+    bar_m: float  # the length of the scale bar
+
+
+def draw_map(season: Season) -> Map | None:
+    places = {n: finding.place for n, finding in enumerate(season.findings, 1) if finding.place}
+    lon_lat = np.reshape([(place.lon, place.lat) for place in places.values()], (-1, 2))
+    everything = np.vstack([lon_lat, shapely.get_coordinates([*season.seen, *season.gaps])])
+    if not len(everything):
+        return None
+    origin = Position(everything[0, 1], everything[0, 0], 0)
+
+    def on_map(points: NDArray[np.float64]) -> Points:
+        return -1j * origin.offsets(points[:, 1], points[:, 0])
+
+    def path(polygons: list[shapely.Polygon]) -> str:
+        rings = (on_map(np.array(ring.coords)) for ring in shapely.get_rings(polygons))
+        return "".join(
+            f"M{' '.join(f'{p.real:.2f},{p.imag:.2f}' for p in ring)}Z" for ring in rings
+        )
+
+    points = on_map(everything)
+    width, height = float(np.ptp(points.real)), float(np.ptp(points.imag))
+    size_m = max(width, 1.5 * height, 5.0)
+    margin_m = size_m / 14
+    left = points.real.min() - (size_m - width) / 2 - margin_m
+    return Map(
+        box=(left, points.imag.min() - margin_m, size_m + 2 * margin_m, height + 2 * margin_m),
+        seen=path(season.seen),
+        gaps=path(season.gaps),
+        dots=dict(zip(places, points.tolist(), strict=False)),
+        unit_m=size_m / 100,
+        bar_m=10 ** math.floor(math.log10(size_m / 3)),
+    )

@@ -1,0 +1,77 @@
+"""A look is one model's opinion of one tile. Overlapping looks average into a map of the ground."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.survey.position import Points
+
+Scores = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Judge:
+    """What the survey needs to know of a model."""
+
+    name: str
+    symptoms: tuple[str, ...]
+    threshold: float
+    tile_m: float
+    symptom_m: float
+
+    @property
+    def suspect(self) -> float:
+        """The score that outlines a plant. Its worst part must then reach the threshold."""
+        return min(self.threshold, 0.5)
+
+
+@dataclass(frozen=True)
+class Looks:
+    """Of one model."""
+
+    judge: Judge
+    centres: Points
+    symptoms: Scores  # (looks, symptoms): their probabilities
+
+    @cached_property
+    def scores(self) -> Scores:
+        """The probability of any symptom."""
+        return np.asarray(self.symptoms.sum(1))
+
+    @property
+    def suspects(self) -> NDArray[np.bool_]:
+        return self.scores >= self.judge.suspect
+
+    def only(self, chosen: NDArray[np.bool_]) -> "Looks":
+        return Looks(self.judge, self.centres[chosen], self.symptoms[chosen])
+
+    def map(self, reals: NDArray[np.float64], imags: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The mean score around each point of a grid; 0 on ground that no tile covers."""
+        down = reals[:, None] - self.centres.real
+        across = imags[:, None] - self.centres.imag
+        by_real, by_imag = self._weights(down), self._weights(across)
+        mean = (by_real * self.scores) @ by_imag.T / (by_real @ by_imag.T + 1e-30)
+        inside = [
+            (np.abs(m) <= self.judge.tile_m * 0.55).astype(np.float32) for m in (down, across)
+        ]
+        return np.asarray(mean * (inside[0] @ inside[1].T > 0))
+
+    def symptoms_at(self, point: complex) -> dict[str, float]:
+        weights = self._weights(np.abs(self.centres - point))
+        means = weights @ self.symptoms / (weights.sum() + 1e-30)
+        return dict(zip(self.judge.symptoms, means.tolist(), strict=True))
+
+    def _weights(self, distance_m: NDArray[np.float64]) -> NDArray[np.float64]:
+        sigma_m = max(self.judge.symptom_m, self.judge.tile_m) / 4
+        return np.exp(-0.5 * np.minimum(distance_m / sigma_m, 12) ** 2)
+
+
+def joined(parts: Sequence[Looks]) -> Looks:
+    return Looks(
+        parts[0].judge,
+        np.concatenate([part.centres for part in parts]),
+        np.concatenate([part.symptoms for part in parts]),
+    )

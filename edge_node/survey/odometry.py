@@ -1,0 +1,145 @@
+"""The cart's pose in a smooth local frame, from image motion and GNSS. Either can carry it alone.
+
+The image leads, since it alone says exactly where a plant of one frame is in the next. GNSS gives
+the scale where the image may show only soil, and takes over where the image fails.
+"""
+
+import math
+from dataclasses import dataclass, replace
+
+from edge_node.settings import Rig
+from edge_node.survey.glance import alike
+from edge_node.survey.motion import DEEPEST, Features, Motion, motion_between
+from edge_node.survey.position import Position
+from edge_node.survey.view import Pose
+
+# Frames are matched to a reference that is kept for this share of the swath. Errors add up only
+# when it is replaced, so a standing cart does not creep.
+REFERENCE_SWATHS = 0.12
+IMAGE_DOUBT, SOIL_DOUBT, CARRIED_DOUBT = 0.04, 0.6, 0.1  # metres for each metre driven
+LONGEST_CARRY_M = 25.0
+
+
+@dataclass(frozen=True)
+class _Mark:
+    clock_s: float
+    position: Position | None
+    pose: Pose
+
+
+@dataclass(frozen=True)
+class _Move:
+    """By GNSS."""
+
+    offset: complex
+    tolerance_m: float  # the error to expect
+    worst_m: float  # the error should the receiver have jumped
+
+
+class Odometry:
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
+        self._reference: tuple[_Mark, Features] | None = None
+        self._last: _Mark | None = None  # the latest pose that is known, and not merely assumed
+        self._course = 0j  # of forward, on the globe, as the last carried step had it
+        self._soil = (0.0, 0.0)  # recent metres without a lower layer: by the image, and by GNSS
+
+    def advance(
+        self, clock_s: float, position: Position | None, features: Features | None
+    ) -> tuple[Pose, bool]:
+        """The pose, and whether the picture is frozen: the same as before, though the cart moved."""
+        now = _Mark(clock_s, position, self._last.pose if self._last else Pose())
+        frozen = False
+        if features and self._reference:
+            mark, reference = self._reference
+            move = _move(mark, now)
+            if move and abs(move.offset) > move.worst_m + 2 * self._reference_m:
+                frozen = alike(reference.glance, features.glance)
+            motion = None if frozen else motion_between(reference, features)
+            if motion and not self._contradicted(motion, move):
+                return self._follow(mark, now, features, motion, move), False
+        pose = self._carry(now, seeing=bool(features) and not frozen)
+        if features and not frozen:
+            self._reference = (replace(now, pose=pose), features)
+        return pose, frozen
+
+    @property
+    def _reference_m(self) -> float:
+        return REFERENCE_SWATHS * self._rig.swath_m
+
+    def _swing(self, motion: Motion) -> complex:
+        """What turning adds to the antenna's move, over the camera's."""
+        return (1 - motion.turn) * self._rig.antenna_to_camera
+
+    def _contradicted(self, motion: Motion, move: _Move | None) -> bool:
+        if not move:
+            return False
+        farthest_m = DEEPEST * abs(motion.shift) + abs(self._swing(motion)) + self._reference_m
+        return abs(move.offset) > farthest_m + move.worst_m
+
+    def _follow(
+        self, mark: _Mark, now: _Mark, features: Features, motion: Motion, move: _Move | None
+    ) -> Pose:
+        image_m = abs(motion.shift)
+        scale, doubt_m, soil = 1.0, 0.0, (0.0, 0.0)
+        if image_m and not motion.layered:
+            doubt_m = SOIL_DOUBT * image_m
+            if move:
+                scale, soil = self._soil_scale(motion, move)
+                doubt_m = min(doubt_m, move.tolerance_m)
+        pose = replace(
+            mark.pose,
+            at=mark.pose.local(scale * motion.shift),
+            heading=mark.pose.heading * motion.turn,
+            driven_m=mark.pose.driven_m + scale * image_m,
+            doubt_m=mark.pose.doubt_m + IMAGE_DOUBT * scale * image_m + doubt_m,
+        )
+        self._last, self._course = replace(now, pose=pose), 0j
+        if image_m + abs(motion.turn - 1) * self._rig.swath_m / 2 > self._reference_m:
+            self._reference, self._soil = (self._last, features), soil
+        return pose
+
+    def _soil_scale(self, motion: Motion, move: _Move) -> tuple[float, tuple[float, float]]:
+        """By how much the cart outran a picture of a single layer, where GNSS can plainly tell."""
+        image_m = abs(motion.shift)
+        swing = self._swing(motion) * image_m / motion.shift
+        gnss_m = math.sqrt(max(abs(move.offset) ** 2 - swing.imag**2, 0)) - swing.real
+        by_image, by_gnss = (0.75 * self._soil[0] + image_m, 0.75 * self._soil[1] + gnss_m)
+        scale = by_gnss / by_image if by_gnss - by_image > move.tolerance_m else 1.0
+        least, most = ((gnss_m + sign * move.tolerance_m) / image_m for sign in (-1, 1))
+        return max(1.0, min(max(scale, least), most, DEEPEST)), (by_image, by_gnss)
+
+    def _carry(self, now: _Mark, seeing: bool) -> Pose:
+        """Straight on, by GNSS. Bends come back when the local frame is laid on the globe."""
+        move = _move(self._last, now) if self._last else None
+        if move and abs(move.offset) <= LONGEST_CARRY_M:
+            metres = abs(move.offset)
+            if metres < move.tolerance_m:
+                return now.pose
+            course = move.offset / metres
+            sign = -1 if (course * self._course.conjugate()).real < -0.9 and metres < 1 else 1
+            self._course = sign * course
+            pose = replace(
+                now.pose,
+                at=now.pose.local(complex(sign * metres)),
+                driven_m=now.pose.driven_m + metres,
+                doubt_m=now.pose.doubt_m + CARRIED_DOUBT * metres,
+            )
+        elif seeing or now.position:
+            pose = Pose(driven_m=now.pose.driven_m, stretch=now.pose.stretch + 1)
+            self._reference, self._course = None, 0j
+        else:
+            return now.pose  # nothing is known; the next picture or fix may yet join up
+        self._last = replace(now, pose=pose)
+        return pose
+
+
+def _move(start: _Mark, end: _Mark) -> _Move | None:
+    first, second = start.position, end.position
+    if not (first and second):
+        return None
+    drift_m = max(first.drift_m_per_s, second.drift_m_per_s) * min(end.clock_s - start.clock_s, 2)
+    change_m = abs(first.accuracy_m - second.accuracy_m)  # as when RTK is lost
+    tolerance_m = math.hypot(first.jitter_m, second.jitter_m, change_m) + drift_m
+    worst_m = tolerance_m + max(first.accuracy_m, second.accuracy_m)
+    return _Move(first.offset(second), tolerance_m, worst_m)

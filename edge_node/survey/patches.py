@@ -1,0 +1,69 @@
+"""A patch is connected ground that looks abnormal: one plant, or sick neighbours that touch."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.settings import Field
+from edge_node.survey.looks import Looks
+from edge_node.survey.position import Points
+
+CELLS_PER_TILE = 10
+
+
+@dataclass(frozen=True)
+class Patch:
+    cells: Points
+    scores: NDArray[np.float64]  # (models, cells)
+    cell_m: float
+
+    def only(self, chosen: NDArray[np.bool_]) -> "Patch":
+        return Patch(self.cells[chosen], self.scores[:, chosen], self.cell_m)
+
+
+def find_patches(models: Sequence[Looks]) -> list[Patch]:
+    """All models share one map, so that a plant with two symptoms is still one plant."""
+    suspects = np.concatenate([looks.centres[looks.suspects] for looks in models])
+    tiles_m = [looks.judge.tile_m for looks in models]
+    span_m = max(np.ptp(suspects.real), np.ptp(suspects.imag))
+    cell_m, margin_m = max(min(tiles_m) / CELLS_PER_TILE, span_m / 500), max(tiles_m)
+    reals, imags = (
+        np.arange((axis.min() - margin_m) // cell_m, (axis.max() + margin_m) / cell_m) * cell_m
+        for axis in (suspects.real, suspects.imag)
+    )
+    maps = np.stack([looks.map(reals, imags) for looks in models])
+    levels = np.reshape([looks.judge.suspect for looks in models], (-1, 1, 1))
+    count, numbers = cv2.connectedComponents((maps >= levels).any(0).astype(np.uint8))
+    cells = reals[:, None] + 1j * imags
+    return [Patch(cells[numbers == n], maps[:, numbers == n], cell_m) for n in range(1, count)]
+
+
+def split(patch: Patch, heading: complex, field: Field) -> Iterator[tuple[complex, Patch]]:
+    """Each plant's centre and its part of the patch, given that rows run along `heading`."""
+    across = (patch.cells / heading).imag
+    width_m = np.ptp(across) + patch.cell_m
+    rows = max(1, int(width_m / field.row_spacing_m + 0.7))
+    numbers = ((across - across.min()) / width_m * rows).astype(int)
+    for number in np.unique(numbers):
+        yield from _split_row(patch.only(numbers == number), heading, field.plant_spacing_m)
+
+
+def _split_row(patch: Patch, heading: complex, spacing_m: float) -> Iterator[tuple[complex, Patch]]:
+    """A plant is about as long as it is wide, and each neighbour makes a strip a spacing longer."""
+    cells = patch.cells / heading
+    (start, end), (left, right) = np.percentile([cells.real, cells.imag], [1, 99], axis=1).T
+    plant_m = max(right - left, spacing_m)
+    count = max(1, round((end - start - plant_m) / spacing_m) + 1)
+    if count == 1:
+        yield complex(patch.cells.mean()), patch
+        return
+    # The plants of a long strip keep their true pitch, which is seldom quite the planter's.
+    pitch_m = np.average([spacing_m, (end - start - plant_m) / (count - 1)], weights=[3, count - 1])
+    centres = (start + end) / 2 + (np.arange(count) - (count - 1) / 2) * pitch_m
+    nearest = np.abs(cells.real[:, None] - centres).argmin(1)
+    for number in np.unique(nearest):
+        own = nearest == number
+        yield complex(centres[number], cells.imag[own].mean()) * heading, patch.only(own)

@@ -1,0 +1,174 @@
+"""Merging the looks of many tiles and frames into one sighting for each abnormal plant."""
+
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.settings import Field
+from edge_node.survey.looks import Looks, joined
+from edge_node.survey.patches import Patch, find_patches, split
+from edge_node.survey.position import Points
+from edge_node.survey.view import Step, View
+
+LONGEST_STRIP_M = 4.0  # out of view; a longer one is reported in parts, without waiting for its end
+SAME_PLANT = 0.5  # plant spacings
+SAME_LOOK = 0.02  # views; a standing cart's frames are one look, however many are scored
+PHOTO_M, PHOTO_PX = 0.45, 640
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A frame's looks, with their centres on the cart."""
+
+    image: NDArray[np.uint8]  # RGB, of any size
+    models: Sequence[Looks]
+
+
+@dataclass(frozen=True)
+class Sighting:
+    point: complex  # in the local frame
+    error_m: float
+    step: Step  # that shows it best
+    model: str
+    label: str
+    score: float
+    severity: float
+    scores: dict[str, float]
+    photo: bytes
+
+
+@dataclass
+class _Frame:
+    step: Step
+    image: NDArray[np.uint8]
+    models: list[Looks]  # in the local frame, less the suspects that have been dealt with
+
+    @property
+    def suspects(self) -> Points:
+        return np.concatenate([looks.centres[looks.suspects] for looks in self.models])
+
+
+class Plants:
+    """Of one stretch. A plant is reported when it has left the view, and no look can be added."""
+
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        self._frames: deque[_Frame] = deque()
+        self._reported: deque[tuple[complex, float]] = deque(maxlen=1000)  # with the doubt then
+
+    @property
+    def open_since_s(self) -> float:
+        """The time of the oldest frame that may still give a sighting."""
+        return next((f.step.clock_s for f in self._frames if len(f.suspects)), np.inf)
+
+    def add(self, step: Step, scored: Scored) -> None:
+        if self._frames and step.moved_from(self._frames[-1].step) < SAME_LOOK:
+            return
+        models = [replace(looks, centres=step.pose.local(looks.centres)) for looks in scored.models]
+        self._frames.append(_Frame(step, scored.image, models))
+
+    def settle(self, now: Step | None) -> list[Sighting]:
+        """The plants that have left the view; at the end of the stretch, all."""
+        if not self._frames:
+            return []
+        tile_m = max(looks.judge.tile_m for looks in self._frames[0].models)
+
+        def in_view(points: Points, margin_m: float = 0.0) -> NDArray[np.bool_]:
+            if now is None:
+                return np.zeros(len(points), bool)
+            return now.view.reach(now.pose.on_cart(points), margin_m) <= 1
+
+        sightings: list[Sighting] = []
+        if not in_view(np.concatenate([frame.suspects for frame in self._frames])).all():
+            models = [
+                joined(parts) for parts in zip(*(f.models for f in self._frames), strict=True)
+            ]
+            waiting = []
+            for patch in find_patches(models):
+                open_ = in_view(patch.cells)
+                if open_.any() and in_view(patch.cells, LONGEST_STRIP_M).all():
+                    waiting.append(patch.cells)
+                    continue
+                waiting.append(patch.cells[open_])
+                sightings += self._sightings(patch.only(~open_), models)
+            kept = np.concatenate([np.empty(0, complex), *waiting])[::7]
+            for frame in self._frames:
+                for number, looks in enumerate(frame.models):
+                    apart_m = np.abs(looks.centres[:, None] - kept).min(1, initial=np.inf)
+                    done = looks.suspects & ~in_view(looks.centres) & (apart_m > tile_m / 2)
+                    frame.models[number] = looks.only(~done)
+        self._forget(now)
+        return sorted(sightings, key=lambda s: (s.step.clock_s, s.step.pose.on_cart(s.point).real))
+
+    def _forget(self, now: Step | None) -> None:
+        """Keep the frames that overlap the view or an open frame, but not for ever."""
+        needed = next((frame.step for frame in self._frames if len(frame.suspects)), now)
+        while self._frames and now and needed:
+            oldest = self._frames[0].step
+            stale = now.pose.driven_m - oldest.pose.driven_m > 4 * LONGEST_STRIP_M
+            if needed.moved_from(oldest) < 1.2 and (oldest is needed or not stale):
+                break
+            self._frames.popleft()
+
+    def _sightings(self, patch: Patch, models: list[Looks]) -> Iterator[Sighting]:
+        thresholds = np.array([looks.judge.threshold for looks in models])
+        if not (patch.scores >= thresholds[:, None]).any():
+            return
+        pose = self._best_frame(complex(patch.cells.mean())).step.pose
+        spacing_m = self._field.plant_spacing_m
+        # After much driving, two plants could fall on one spot of the local frame.
+        earlier = np.array([at for at, then in self._reported if pose.doubt_m - then < spacing_m])
+        for point, part in split(patch, pose.heading, self._field):
+            worst = part.scores.max(1)
+            margins = (worst - thresholds) / (1 - thresholds)
+            if margins.max() < 0 or (np.abs(earlier - point) < SAME_PLANT * spacing_m).any():
+                continue
+            self._reported.append((point, pose.doubt_m))
+            symptoms = [
+                looks.symptoms_at(part.cells[scores.argmax()] if scores.any() else point)
+                for looks, scores in zip(models, part.scores, strict=True)
+            ]
+            surest = int(margins.argmax())
+            frame = self._best_frame(point)
+            on_cart = frame.step.pose.on_cart(point)
+            yield Sighting(
+                point,
+                # Half a tile, and a canopy a twentieth higher or lower than the swath was taken at.
+                error_m=float(np.hypot(models[surest].judge.tile_m / 2, abs(on_cart) / 20)),
+                step=frame.step,
+                model=models[surest].judge.name,
+                label=max(symptoms[surest], key=symptoms[surest].__getitem__),
+                score=float(worst[surest]),
+                severity=float(part.scores[surest].mean()),
+                scores=_by_name(models, symptoms),
+                photo=_photo(frame, on_cart),
+            )
+
+    def _best_frame(self, point: complex) -> _Frame:
+        return min(self._frames, key=lambda frame: abs(frame.step.pose.at - point))
+
+
+def _by_name(models: list[Looks], symptoms: list[dict[str, float]]) -> dict[str, float]:
+    """A symptom that several models know is named for each, as `model/symptom`."""
+    names = [name for scores in symptoms for name in scores]
+    return {
+        name if names.count(name) == 1 else f"{looks.judge.name}/{name}": score
+        for looks, scores in zip(models, symptoms, strict=True)
+        for name, score in scores.items()
+    }
+
+
+def _photo(frame: _Frame, on_cart: complex) -> bytes:
+    """The plant is always in the middle; what lies beyond the frame is grey."""
+    view = View(frame.step.view.rig, (frame.image.shape[1], frame.image.shape[0]))
+    side_px = max(PHOTO_M, 2 * frame.models[0].judge.tile_m) / view.m_per_px
+    scale, side = min(1.0, PHOTO_PX / side_px), min(round(side_px), PHOTO_PX)
+    shift = (1 + 1j) * side / 2 - scale * view.in_image(on_cart)
+    warp = np.array([[scale, 0, round(shift.real)], [0, scale, round(shift.imag)]], float)
+    crop = cv2.warpAffine(frame.image, warp, (side, side), borderValue=(128, 128, 128))
+    bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

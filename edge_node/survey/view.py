@@ -1,0 +1,91 @@
+"""From pixels to the ground.
+
+Points are complex numbers, so that turning is multiplying. In an image a point is x + iy in
+pixels. On the cart it is forward + i right, in metres from the ground under the image's centre.
+In the local frame it is the same, as the cart stood when the odometry last started afresh.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.settings import Rig
+from edge_node.survey.position import Points, Position
+
+P = TypeVar("P", complex, Points)
+_IMAGE_TO_CART = {"up": 1j, "left": -1 + 0j, "down": -1j, "right": 1 + 0j}
+
+
+@dataclass(frozen=True)
+class View:
+    """The ground that an image of this size shows."""
+
+    rig: Rig
+    size_wh: tuple[int, int]
+
+    @property
+    def m_per_px(self) -> float:
+        return self.rig.swath_m / self.size_wh[0]
+
+    def on_cart(self, pixels: P) -> P:
+        return (pixels - complex(*self.size_wh) / 2) * self._turn
+
+    def in_image(self, points: P) -> P:
+        return points / self._turn + complex(*self.size_wh) / 2
+
+    @cached_property
+    def corners(self) -> Points:
+        width, height = self.size_wh
+        return self.on_cart(np.array([0, width, width + 1j * height, 1j * height]))
+
+    def reach(self, points: Points, margin_m: float = 0.0) -> NDArray[np.float64]:
+        """How far out points on the cart lie: 0 in the middle, 1 at the margin round the edge."""
+        corner = self.corners[0]
+        ahead = np.abs(points.real) / (abs(corner.real) + margin_m)
+        return np.asarray(np.maximum(ahead, np.abs(points.imag) / (abs(corner.imag) + margin_m)))
+
+    @property
+    def _turn(self) -> complex:
+        return _IMAGE_TO_CART[self.rig.forward] * self.m_per_px
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The cart in the local frame."""
+
+    at: complex = 0j
+    heading: complex = 1 + 0j  # of length one
+    driven_m: float = 0.0
+    doubt_m: float = 0.0  # grows along the way; between two poses, the difference is a 95% radius
+    stretch: int = 0  # counts the fresh starts; poses of different stretches cannot be compared
+
+    def local(self, points: P) -> P:
+        return self.at + self.heading * points
+
+    def on_cart(self, points: P) -> P:
+        return (points - self.at) / self.heading
+
+
+@dataclass(frozen=True)
+class Step:
+    """All that the survey knows of a frame, but for its pixels."""
+
+    name: str
+    clock_s: float
+    utc: float | None
+    position: Position | None
+    view: View
+    pose: Pose
+    fault: str | None  # why the frame shows nothing that can be judged
+
+    @cached_property
+    def footprint(self) -> Points:
+        return self.pose.local(self.view.corners)
+
+    def moved_from(self, earlier: "Step") -> float:
+        """In views: at 1, some edge of the picture has left the earlier one's ground."""
+        shifts = earlier.pose.on_cart(self.footprint) - self.view.corners
+        return float(earlier.view.reach(shifts).max()) / 2

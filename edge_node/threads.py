@@ -1,0 +1,57 @@
+"""The two ways in which the node does things side by side."""
+
+import queue
+import threading
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+_POLL_S = 0.1
+
+
+def ahead(items: Iterable[T], depth: int) -> Generator[T, None, None]:
+    """The same items in the same order, made in a thread of their own, at most `depth` early."""
+    made: queue.Queue[tuple[T] | BaseException | None] = queue.Queue(depth)
+    abandoned = threading.Event()
+
+    def offer(entry: tuple[T] | BaseException | None) -> bool:
+        while not abandoned.is_set():
+            with suppress(queue.Full):
+                made.put(entry, timeout=_POLL_S)
+                return True
+        return False
+
+    def make() -> None:
+        try:
+            if all(offer((item,)) for item in items):
+                offer(None)
+        except BaseException as error:  # noqa: BLE001 (raised again in the thread that waits)
+            offer(error)
+
+    maker = threading.Thread(target=make, daemon=True)
+    maker.start()
+    try:
+        while (entry := made.get()) is not None:
+            if isinstance(entry, BaseException):
+                raise entry
+            yield entry[0]
+    finally:
+        abandoned.set()
+        maker.join()
+
+
+@contextmanager
+def alongside(stop: threading.Event, *tasks: Callable[[threading.Event], None]) -> Iterator[None]:
+    """Run tasks until the block ends. One that fails sets `stop`, and its error is raised."""
+    with ThreadPoolExecutor(len(tasks) or 1) as threads:
+        futures = [threads.submit(task, stop) for task in tasks]
+        for future in futures:
+            future.add_done_callback(lambda _: stop.set())
+        try:
+            yield
+        finally:
+            stop.set()
+    for future in futures:
+        future.result()
