@@ -96,7 +96,6 @@ class LiveCamera:
             format="v4l2" if self._kind == "v4l2" else None,
             options={"analyzeduration": "200000"} | _OPTIONS[self._kind] | self._settings.options,
             timeout=(OPEN_S, STALL_S),
-            metadata_errors="replace",
         ) as container:
             arrivals, opened_s, examined_s = Arrivals(), time.monotonic(), -math.inf
             for packet in container.demux(container.streams.video[:1]):
@@ -109,9 +108,9 @@ class LiveCamera:
                         arrivals, examined_s = Arrivals(), -math.inf
                     arrivals.add(sent_s, now_s)
                 for frame in _decoded(packet):
-                    if frame.time - examined_s >= EXAMINED_S:
+                    if frame.time is not None and frame.time - examined_s >= EXAMINED_S:
                         examined_s = frame.time
-                        self._offer(_Capture(Decoded(frame), frame.time, arrivals, opened_s))
+                        self._offer(_Capture(Decoded(frame), examined_s, arrivals, opened_s))
 
     def _offer(self, capture: _Capture) -> None:
         try:
@@ -130,9 +129,9 @@ class LiveCamera:
 
 
 def _decoded(packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame]:
-    """A frame that lost packets is patched with older pictures, and shows ground that is not there."""
+    """A frame that lost packets is patched from older ones, and shows ground that is not there."""
     try:
         frames = packet.decode()
     except av.InvalidDataError:
         return []
-    return [frame for frame in frames if frame.pts is not None and not frame.is_corrupt]
+    return [frame for frame in frames if not frame.is_corrupt]

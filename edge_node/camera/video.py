@@ -28,16 +28,14 @@ def _opened(path: Path) -> Iterator[InputContainer]:
     # A playlist in a video's clothes could otherwise send FFmpeg to other files or to the network.
     formats = "mov,matroska,avi,mpegts,mpeg,h264,hevc,mjpeg,flv,asf,nut,ogg"
     try:
-        container = av.open(
-            str(path.absolute()), options={"format_whitelist": formats}, metadata_errors="replace"
-        )
+        container = av.open(str(path.absolute()), options={"format_whitelist": formats})
     except av.FFmpegError as error:
         with path.open("rb") as file:
             is_mp4 = file.read(8)[4:] == b"ftyp"
         if is_mp4:
             raise InputError(
                 f"{path}: cut off before its index, without which no frame can be found. Copy it "
-                "again; if the camera lost power, it repairs the file when started with the card in."
+                "again; a GoPro that lost power repairs the file when started with its card in."
             ) from error
         raise InputError(f"{path}: not a video or a photograph. Check the name.") from error
     with container:
@@ -87,8 +85,8 @@ class Chapter:
                     damaged += 1
                     continue
                 for frame in frames:
-                    timed = frame.pts is not None
-                    video_s = frame.time - self._first_s if timed else video_s + 1 / self._rate
+                    time_s = frame.time
+                    video_s = video_s + 1 / self._rate if time_s is None else time_s - self._first_s
                     damaged += frame.is_corrupt
                     if not frame.is_corrupt:
                         yield video_s, frame

@@ -7,7 +7,7 @@ from collections import deque
 from typing import Any
 
 import msgspec
-from gpsdclient import GPSDClient
+from gpsdclient.client import GPSDClient
 
 from edge_node.arrivals import Arrivals
 from edge_node.gnss.fix import Fix, Quality, stated_accuracy_m

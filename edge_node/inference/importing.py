@@ -43,7 +43,7 @@ def import_network(
     network: onnx.ModelProto,
     folder: Path,
     facts: dict[str, Any],
-    normalisation: Normalisation = Normalisation(),  # noqa: B008 (frozen)
+    normalisation: Normalisation = Normalisation(),
 ) -> Model:
     """`facts` are fields of the card. Raises ValueError where they or the network do not fit."""
     require_free(folder)

@@ -68,7 +68,7 @@ class Replay:
                 tally = pipeline.run(
                     self._run_id(recording),
                     takewhile(lambda _: not stop.is_set(), frames),
-                    lambda step, done_s=done_s: progress((done_s + step.clock_s) / whole_s),  # type: ignore[misc]
+                    lambda step: progress((done_s + step.clock_s) / whole_s),  # noqa: B023
                 )
                 total.add(tally)
                 done_s += recording.duration_s + 1
@@ -104,7 +104,7 @@ class Replay:
         if self.start_utc and len(self.recordings) > 1:
             raise InputError(
                 f"`--start` dates one recording, and there are {len(self.recordings)}, such as "
-                f"{self.recordings[0].paths[0]} and {self.recordings[1].paths[0]}. Replay each alone."
+                f"{_name(self.recordings[0])} and {_name(self.recordings[1])}. Replay each alone."
             )
         if self.fixes is None:
             for recording in self.recordings:
@@ -126,7 +126,7 @@ class Replay:
     def _miss(self, recording: Recording, track: Track) -> str | None:
         """Why the track says nothing about a recording."""
         if not recording.timed:
-            return f"{_name(recording)}: the photographs have no times, so no track can place them."
+            return f"{_name(recording)}: the photographs have no times for a track to match."
         start = self.start_utc or recording.start_utc
         if start is None:
             return (

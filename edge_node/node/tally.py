@@ -18,7 +18,7 @@ class Tally:
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
-        """Each stage is timed by one thread only. Stages overlap, so they add up to over the whole."""
+        """Each stage is timed by one thread only. Together they exceed the whole."""
         start = time.perf_counter()
         try:
             yield

@@ -22,7 +22,7 @@ def draw_soil(rng: np.random.Generator, side: int, straws_per_mpx: float = 300) 
     green = red * rng.uniform(0.62, 0.92)
     colour = np.array([red, green, green * rng.uniform(0.6, 0.95)], np.float32)
     relief = sum(clouds(rng, side, grain) * rng.uniform(0.02, 0.14) for grain in (3, 8, 24, 90))
-    soil = np.clip(np.expand_dims(1 + relief, 2) * colour, 0, 255).astype(np.uint8)
+    soil: Pixels = np.clip(np.expand_dims(1 + relief, 2) * colour, 0, 255).astype(np.uint8)
     lie, scatter = rng.uniform(0, np.pi), rng.uniform(0.2, 2)
     for _ in range(int(straws_per_mpx * side * side / 1e6)):
         start, angle = rng.uniform(-30, side + 30, 2), rng.normal(lie, scatter)
@@ -38,10 +38,14 @@ def draw_soil(rng: np.random.Generator, side: int, straws_per_mpx: float = 300) 
 
 
 def draw_plant(rng: np.random.Generator, label: str) -> Pixels:
-    """RGBA on clear black. Virus mottles the leaves; bacteria leave them rolled and brown."""
+    """RGBA on clear black. Virus mottles the leaves; bacteria leave them rolled and brown.
+
+    A `dyed` plant is purple: a colour rule finds it, which tests geometry apart from learning.
+    """
     plant = np.zeros((PLANT_PX, PLANT_PX, 4), np.uint8)
     wilted = label == "bacteria"
-    hue = np.array([125, 110, 45] if wilted else [55, 130, 50]) * rng.uniform(0.85, 1.15, 3)
+    hues = {"bacteria": (125, 110, 45), "dyed": (150, 45, 160)}
+    hue = np.array(hues.get(label, (55, 130, 50))) * rng.uniform(0.85, 1.15, 3)
     along = np.linspace(0, 1, 12)
     for reach in np.sqrt(np.linspace(1, 0, 110 if wilted else 60)) * 180 - 50:
         outward = np.exp(1j * rng.uniform(0, 2 * np.pi))

@@ -66,7 +66,7 @@ class Looks:
 
     def _weights(self, distance_m: NDArray[np.float64]) -> NDArray[np.float64]:
         sigma_m = max(self.judge.symptom_m, self.judge.tile_m) / 4
-        return np.exp(-0.5 * np.minimum(distance_m / sigma_m, 12) ** 2)
+        return np.asarray(np.exp(-0.5 * np.minimum(distance_m / sigma_m, 11) ** 2))
 
 
 def joined(parts: Sequence[Looks]) -> Looks:

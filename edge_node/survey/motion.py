@@ -4,7 +4,7 @@ All depths turn alike in the image, but what lies lower shifts less, and the rig
 all. The swath is measured at the canopy, so the shift that counts is the fastest well-attested one.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -15,11 +15,13 @@ from edge_node.survey.glance import CELLS_WH, Glance
 from edge_node.survey.position import Points
 from edge_node.survey.view import View
 
-FEATURES = 700
-FIT_PX = 1.5
+FEATURE_PX = 14  # each square of this side gives one feature
+# How closely matches must agree. Flat layers allow the first; a deep crop, a tilted camera or a
+# bent lens spreads their shifts, and needs a looser one.
+FITS_PX = (1.5, 5.0, 14.0)
 LEAST_MATCHES = 10
 LEAST_CELLS = 4  # one leaf can resemble another; a spread of them does not
-CANOPY_SHARE = 0.08  # of the matches: fewer are a tall weed or a stake
+CANOPY_SHARE = 0.05  # of the matches: fewer are a tall weed or a stake
 DEEPEST = 2.2  # the soil's distance from the camera over the canopy's
 
 
@@ -37,14 +39,27 @@ class Motion:
 
     turn: complex
     shift: complex
-    layered: bool  # something lower was seen as well, so that the shift is not the soil's
+    # Of the layer that fills most of the picture: its distance from the camera over the canopy's.
+    # None where it is the only layer, and so may be the canopy or the soil.
+    depth: float | None
+    doubt_m: float = 0.0  # from a loose fit
 
 
 def find_features(glance: Glance, rig: Rig) -> Features:
-    # Equalised, or the features would all be on whatever has most contrast, such as the rig.
-    even = cv2.createCLAHE(4.0, CELLS_WH).apply(glance)
-    orb = cv2.ORB.create(FEATURES, nlevels=1, edgeThreshold=16, patchSize=23, fastThreshold=25)
-    points, descriptors = orb.detectAndCompute(even, None)
+    # Spread evenly, or they would all be on whatever has most contrast: straw, stones, the rig.
+    orb = cv2.ORB.create(
+        20_000,
+        nlevels=1,
+        edgeThreshold=16,
+        scoreType=cv2.ORB_FAST_SCORE,
+        patchSize=23,
+        fastThreshold=7,
+    )
+    strongest = {
+        (point.pt[0] // FEATURE_PX, point.pt[1] // FEATURE_PX): point
+        for point in sorted(orb.detect(glance), key=lambda point: point.response)
+    }
+    points, descriptors = orb.compute(glance, list(strongest.values()))
     pixels = np.array([complex(*point.pt) for point in points], complex) + (0.5 + 0.5j)
     view = View(rig, (glance.shape[1], glance.shape[0]))
     return Features(glance, view, pixels, np.asarray(descriptors))
@@ -58,27 +73,29 @@ def motion_between(before: Features, now: Features) -> Motion | None:
     pixels = now.pixels[[match.trainIdx for match in matches]]
     old = before.view.on_cart(before.pixels[[match.queryIdx for match in matches]])
     new = now.view.on_cart(pixels)
-    fit_m = FIT_PX * now.view.m_per_px
+    fits_m = [fit_px * now.view.m_per_px for fit_px in FITS_PX]
 
-    def cells(chosen: NDArray[np.bool_]) -> int:
+    def cells(points: Points) -> int:
         side = now.view.size_wh[0] / CELLS_WH[0]
-        return len(set(zip(pixels[chosen].real // side, pixels[chosen].imag // side, strict=True)))
+        return len(np.unique(points.real // side + 1j * (points.imag // side)))
 
-    still = np.abs(old - new) < fit_m
-    still_share = cells(still) / cells(np.ones_like(still))
+    still = np.abs(old - new) < fits_m[0]
+    still_share = cells(pixels[still]) / cells(pixels)
     if still_share < 0.6:
-        layer = np.zeros_like(still)
-        layer[~still] = _largest_layer(old[~still], new[~still], fit_m)
-        if layer.sum() >= LEAST_MATCHES and cells(layer) >= LEAST_CELLS:
-            return _canopy(old[~still], new[~still], layer[~still], fit_m)
-    return Motion(1 + 0j, 0j, layered=True) if still_share >= 0.4 else None
+        old, new, pixels = old[~still], new[~still], pixels[~still]
+        layers = [_largest_layer(old, new, fit_m) for fit_m in fits_m]
+        enough = max(LEAST_MATCHES, layers[-1].sum() / 3)
+        for fit_m, layer in zip(fits_m, layers, strict=True):
+            if layer.sum() >= enough and cells(pixels[layer]) >= LEAST_CELLS:
+                return replace(_canopy(old, new, layer, fit_m), doubt_m=fit_m - fits_m[0])
+    return Motion(1 + 0j, 0j, None) if still_share >= 0.4 else None
 
 
 def _largest_layer(old: Points, new: Points, fit_m: float) -> NDArray[np.bool_]:
     if len(old) >= LEAST_MATCHES:
         source, target = (np.stack([points.real, points.imag], 1) for points in (new, old))
         fit, inliers = cv2.estimateAffinePartial2D(source, target, ransacReprojThreshold=fit_m)
-        if fit is not None and abs(np.hypot(*fit[0, :2]) - 1) < 0.1:
+        if fit is not None and abs(np.hypot(*fit[0, :2]) - 1) < 0.2:
             return np.asarray(inliers.ravel(), bool)
     return np.zeros(len(old), bool)
 
@@ -86,7 +103,7 @@ def _largest_layer(old: Points, new: Points, fit_m: float) -> NDArray[np.bool_]:
 def _canopy(old: Points, new: Points, layer: NDArray[np.bool_], fit_m: float) -> Motion:
     turn, shift = _rigid(old[layer], new[layer])
     if abs(shift) < 2 * fit_m:
-        return Motion(turn, shift, layered=False)
+        return Motion(turn, shift, None)
     shifts = (old - turn * new) * abs(shift) / shift  # along the way + i across it
     along = shifts.real
     possible = (np.abs(shifts.imag) < 1.5 * fit_m) & (along > abs(shift) / DEEPEST)
@@ -94,13 +111,14 @@ def _canopy(old: Points, new: Points, layer: NDArray[np.bool_], fit_m: float) ->
     peers = possible & possible[:, None] & (np.abs(along - along[:, None]) < fit_m)
     attested = peers.sum(1) >= max(LEAST_MATCHES, CANOPY_SHARE * possible.sum())
     if not attested.any():
-        return Motion(turn, shift, layered=False)
+        return Motion(turn, shift, None)
     fastest, slowest = along[attested].max(), along[attested].min()
     canopy = possible & (np.abs(along - fastest + fit_m / 2) < 1.5 * fit_m)
     if canopy.sum() >= layer.sum() / 2:
         turn, _ = _rigid(old[canopy], new[canopy])
+    canopy_shift = complex(np.mean(old[canopy] - turn * new[canopy]))
     layered = fastest - slowest > max(3 * fit_m, 0.07 * fastest)
-    return Motion(turn, complex(np.mean(old[canopy] - turn * new[canopy])), layered)
+    return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0) if layered else None)
 
 
 def _rigid(old: Points, new: Points) -> tuple[complex, complex]:

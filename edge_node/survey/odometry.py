@@ -42,12 +42,12 @@ class Odometry:
         self._reference: tuple[_Mark, Features] | None = None
         self._last: _Mark | None = None  # the latest pose that is known, and not merely assumed
         self._course = 0j  # of forward, on the globe, as the last carried step had it
-        self._soil = (0.0, 0.0)  # recent metres without a lower layer: by the image, and by GNSS
+        self._depth = 1.0  # a single layer is taken to be the one that last filled the picture
 
     def advance(
         self, clock_s: float, position: Position | None, features: Features | None
     ) -> tuple[Pose, bool]:
-        """The pose, and whether the picture is frozen: the same as before, though the cart moved."""
+        """The pose, and whether the picture is frozen: unchanged, though the cart has moved."""
         now = _Mark(clock_s, position, self._last.pose if self._last else Pose())
         frozen = False
         if features and self._reference:
@@ -81,33 +81,30 @@ class Odometry:
         self, mark: _Mark, now: _Mark, features: Features, motion: Motion, move: _Move | None
     ) -> Pose:
         image_m = abs(motion.shift)
-        scale, doubt_m, soil = 1.0, 0.0, (0.0, 0.0)
-        if image_m and not motion.layered:
-            doubt_m = SOIL_DOUBT * image_m
+        scale, doubt_m = 1.0, 0.0
+        if image_m and motion.depth is None:
+            scale, doubt_m = self._depth, SOIL_DOUBT * image_m
             if move:
-                scale, soil = self._soil_scale(motion, move)
+                gnss_m = self._camera_m(motion, move)
+                if abs(gnss_m - scale * image_m) > move.tolerance_m:
+                    scale = min(max(gnss_m / image_m, 1.0), DEEPEST)
                 doubt_m = min(doubt_m, move.tolerance_m)
         pose = replace(
             mark.pose,
             at=mark.pose.local(scale * motion.shift),
             heading=mark.pose.heading * motion.turn,
             driven_m=mark.pose.driven_m + scale * image_m,
-            doubt_m=mark.pose.doubt_m + IMAGE_DOUBT * scale * image_m + doubt_m,
+            doubt_m=mark.pose.doubt_m + IMAGE_DOUBT * scale * image_m + doubt_m + motion.doubt_m,
         )
         self._last, self._course = replace(now, pose=pose), 0j
         if image_m + abs(motion.turn - 1) * self._rig.swath_m / 2 > self._reference_m:
-            self._reference, self._soil = (self._last, features), soil
+            self._reference, self._depth = (self._last, features), motion.depth or self._depth
         return pose
 
-    def _soil_scale(self, motion: Motion, move: _Move) -> tuple[float, tuple[float, float]]:
-        """By how much the cart outran a picture of a single layer, where GNSS can plainly tell."""
-        image_m = abs(motion.shift)
-        swing = self._swing(motion) * image_m / motion.shift
-        gnss_m = math.sqrt(max(abs(move.offset) ** 2 - swing.imag**2, 0)) - swing.real
-        by_image, by_gnss = (0.75 * self._soil[0] + image_m, 0.75 * self._soil[1] + gnss_m)
-        scale = by_gnss / by_image if by_gnss - by_image > move.tolerance_m else 1.0
-        least, most = ((gnss_m + sign * move.tolerance_m) / image_m for sign in (-1, 1))
-        return max(1.0, min(max(scale, least), most, DEEPEST)), (by_image, by_gnss)
+    def _camera_m(self, motion: Motion, move: _Move) -> float:
+        """How far the camera went, in the direction that the image shows, by the antenna's move."""
+        swing = self._swing(motion) * abs(motion.shift) / motion.shift
+        return math.sqrt(max(abs(move.offset) ** 2 - swing.imag**2, 0)) - swing.real
 
     def _carry(self, now: _Mark, seeing: bool) -> Pose:
         """Straight on, by GNSS. Bends come back when the local frame is laid on the globe."""

@@ -12,6 +12,7 @@ from edge_node.survey.looks import Looks
 from edge_node.survey.position import Points
 
 CELLS_PER_TILE = 10
+LENGTH_TO_WIDTH = 0.85  # of a plant: its neighbours hem it in along the row
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def find_patches(models: Sequence[Looks]) -> list[Patch]:
     )
     maps = np.stack([looks.map(reals, imags) for looks in models])
     levels = np.reshape([looks.judge.suspect for looks in models], (-1, 1, 1))
-    count, numbers = cv2.connectedComponents((maps >= levels).any(0).astype(np.uint8))
+    count, numbers = cv2.connectedComponents(np.asarray((maps >= levels).any(0), np.uint8))
     cells = reals[:, None] + 1j * imags
     return [Patch(cells[numbers == n], maps[:, numbers == n], cell_m) for n in range(1, count)]
 
@@ -52,10 +53,10 @@ def split(patch: Patch, heading: complex, field: Field) -> Iterator[tuple[comple
 
 
 def _split_row(patch: Patch, heading: complex, spacing_m: float) -> Iterator[tuple[complex, Patch]]:
-    """A plant is about as long as it is wide, and each neighbour makes a strip a spacing longer."""
+    """A plant is nearly as long as it is wide, and each neighbour adds one spacing to a strip."""
     cells = patch.cells / heading
     (start, end), (left, right) = np.percentile([cells.real, cells.imag], [1, 99], axis=1).T
-    plant_m = max(right - left, spacing_m)
+    plant_m = max(LENGTH_TO_WIDTH * (right - left), spacing_m)
     count = max(1, round((end - start - plant_m) / spacing_m) + 1)
     if count == 1:
         yield complex(patch.cells.mean()), patch

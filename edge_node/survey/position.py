@@ -48,4 +48,4 @@ class Position:
 
 
 def wrapped(degrees: ArrayLike) -> NDArray[np.float64]:
-    return (np.asarray(degrees, float) + 180) % 360 - 180
+    return np.asarray((np.asarray(degrees) + 180) % 360 - 180, float)

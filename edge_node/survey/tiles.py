@@ -64,7 +64,8 @@ class Tiling:
 
     def centres(self, corners: Corners) -> Points:
         """On the cart."""
-        return self.resized.on_cart((corners + self.input_px / 2) @ np.array([1, 1j]))
+        pixels: Points = (corners + self.input_px / 2) @ np.array([1, 1j])
+        return self.resized.on_cart(pixels)
 
     @cached_property
     def _lattice(self) -> NDArray[np.int64]:
