@@ -4,6 +4,7 @@ import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import Protocol
 
@@ -15,7 +16,7 @@ from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
 from edge_node.inference import images
 
-_GOPRO_CHAPTER = re.compile(r"(?:G([HXP])(\d\d)|GOPR)(\d{4})", re.IGNORECASE)
+_GOPRO_CHAPTER = re.compile(r"(?:G[HXP](?P<chapter>\d\d)|GOPR)(?P<recording>\d{4})", re.IGNORECASE)
 log = logging.getLogger(__name__)
 
 
@@ -41,16 +42,16 @@ def is_recording(path: Path) -> bool:
 def find_recordings(places: Sequence[Path]) -> list[Recording]:
     """A file that cannot be read is reported and left out, unless that leaves nothing."""
     photos, errors = [], []
-    videos: dict[object, list[tuple[str, video.Chapter]]] = defaultdict(list)
+    videos: dict[object, dict[int, video.Chapter]] = defaultdict(dict)
     files = {path.resolve(): path for place in places for path in _files(place)}
     for path in files.values():
         try:
             if path.suffix.lower() in images.SUFFIXES:
                 photos.append(read_photo(path))
-            elif name := _GOPRO_CHAPTER.fullmatch(path.stem):
-                videos[path.parent, name[3]].append((name[2] or "00", video.Chapter(path)))
-            else:
-                videos[path].append(("", video.Chapter(path)))
+                continue
+            chapter, name = video.Chapter(path), _GOPRO_CHAPTER.fullmatch(path.stem)
+            recording = (path.parent, name["recording"], path.suffix) if name else path
+            videos[recording][int(name["chapter"] or 0) if name else 0] = chapter
         except InputError as error:
             errors.append(error)
     if not photos and not videos:
@@ -60,17 +61,10 @@ def find_recordings(places: Sequence[Path]) -> list[Recording]:
     return [*in_series(photos), *(whole for parts in videos.values() for whole in _joined(parts))]
 
 
-def _joined(numbered: list[tuple[str, video.Chapter]]) -> Iterator[video.Video]:
+def _joined(chapters: dict[int, video.Chapter]) -> Iterator[video.Video]:
     """Chapters make one video for as long as none is missing."""
-    chapters: list[video.Chapter] = []
-    last = ""
-    for number, chapter in sorted(numbered, key=lambda pair: pair[0]):
-        if chapters and int(number) != int(last) + 1:
-            yield video.Video(chapters)
-            chapters = []
-        chapters.append(chapter)
-        last = number
-    yield video.Video(chapters)
+    for _, unbroken in groupby(enumerate(sorted(chapters)), key=lambda pair: pair[1] - pair[0]):
+        yield video.Video([chapters[number] for _, number in unbroken])
 
 
 def _files(place: Path) -> list[Path]:

@@ -77,7 +77,7 @@ class Chapter:
         video_s, damaged = -1 / self._rate, 0
         with _opened(self.path) as container:
             video = container.streams.video[0]
-            video.thread_type = "AUTO"
+            video.codec_context.thread_type = "AUTO"
             for packet in self._packets(container):
                 try:
                     frames = video.decode(packet)

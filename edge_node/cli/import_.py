@@ -50,6 +50,8 @@ def import_(
     }
     usual = Normalisation()
     normalisation = Normalisation(_rgb(mean) or usual.mean, _rgb(std) or usual.std)
+    if not min(normalisation.std) > 0:
+        raise InputError(f"--std {std}: each number must be above 0.")
     try:
         card = import_network(read_onnx(file), out, facts, normalisation).card
     except ValueError as error:

@@ -28,7 +28,11 @@ class Classifier:
         self.card = model.card
         self.backend = _open_backend(model, backend)
         logits = self.backend.logits(model.reference_tiles())
-        if not np.allclose(logits, self.card.reference_logits, 0.01, REFERENCE_TOLERANCE):
+        shapes = {(len(self.card.reference_logits), len(row)) for row in self.card.reference_logits}
+        if not (
+            shapes == {logits.shape} == {(len(logits), len(self.card.classes))}
+            and np.allclose(logits, self.card.reference_logits, 0.01, REFERENCE_TOLERANCE)
+        ):
             raise InputError(
                 f"{model.folder}: on {self.backend.name} the model does not give the reference "
                 "outputs on its card, so its scores cannot be trusted. Make the model again, or "

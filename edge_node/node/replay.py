@@ -130,7 +130,7 @@ class Replay:
         start = self.start_utc or recording.start_utc
         if start is None:
             return (
-                f"{_name(recording)} does not say when it was taken, in UTC, so the track cannot be "
+                f"{_name(recording)} does not say when it was taken in UTC, so the track cannot be "
                 "matched to it. Give its first frame's time with `--start`."
             )
         end = start + recording.duration_s

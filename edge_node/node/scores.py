@@ -30,9 +30,10 @@ class ScoreTable:
         probabilities: NDArray[np.float32],
     ) -> None:
         source = [step.name, step.utc and format_utc(step.utc), scorer.judge.name]
-        scale = step.view.size_wh[0] / tiling.resized.size_wh[0]
+        size_px = round(tiling.tile_px)
+        room = np.maximum(np.subtract(tiling.resized.size_wh, tiling.input_px), 1)
+        places = np.rint(corners / room * np.subtract(step.view.size_wh, size_px)).astype(int)
         scores = scorer.classifier.of_symptoms(probabilities).sum(1).tolist()
-        for corner, score, row in zip(corners, scores, probabilities.tolist(), strict=True):
+        for place, score, row in zip(places.tolist(), scores, probabilities.tolist(), strict=True):
             by_class = dict(zip(scorer.classifier.card.classes, row, strict=True))
-            place = [round(side * scale) for side in (*corner.tolist(), tiling.input_px)]
-            self._sheet.write([*source, *place, score, *map(by_class.get, self._classes)])
+            self._sheet.write([*source, *place, size_px, score, *map(by_class.get, self._classes)])

@@ -53,11 +53,14 @@ class Odometry:
         if features and self._reference:
             mark, reference = self._reference
             move = _move(mark, now)
-            if move and abs(move.offset) > move.worst_m + 2 * self._reference_m:
+            if move and abs(move.offset) > move.tolerance_m + self._reference_m:
                 frozen = alike(reference.glance, features.glance)
             motion = None if frozen else motion_between(reference, features)
             if motion and not self._contradicted(motion, move):
                 return self._follow(mark, now, features, motion, move), False
+            if (motion or frozen) and abs(now.pose.at - mark.pose.at) < self._reference_m:
+                # The picture has been wrong since the reference, so GNSS takes over from there.
+                self._last, now = mark, replace(now, pose=mark.pose)
         pose = self._carry(now, seeing=bool(features) and not frozen)
         if features and not frozen:
             self._reference = (replace(now, pose=pose), features)

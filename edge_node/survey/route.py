@@ -61,11 +61,16 @@ class Route:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._steps: deque[Step] = deque()
+        self._unkept: Step | None = None
         self._fixed: deque[tuple[Step, Position]] = deque()
 
     def add(self, step: Step) -> None:
         if not self._steps or _apart(self._steps[-1], step):
-            self._steps.append(step)
+            # With the step before, or the end of a stop would be smeared over the next metres.
+            self._steps += [self._unkept, step] if self._unkept else [step]
+            self._unkept = None
+        else:
+            self._unkept = step
         if step.position and (not self._fixed or _apart(self._fixed[-1][0], step)):
             self._fixed.append((step, step.position))
         oldest_m = step.pose.driven_m - KEPT_M

@@ -13,7 +13,7 @@ import onnx
 import timm
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from edge_node.errors import InputError
 from edge_node.inference.images import read_tile
@@ -49,7 +49,7 @@ def train(data: Dataset, recipe: Recipe, folder: Path, progress: Callable[[float
     facts["accuracy"] = {"validation_mean_recall": round(accuracy, 4)}
     model = import_network(_export(network, settings.input_px), folder, facts)
     weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
-    save_file(weights, folder / WEIGHTS, {"architecture": settings.architecture})
+    (folder / WEIGHTS).write_bytes(save(weights, {"architecture": settings.architecture}))
     return model
 
 

@@ -1,0 +1,157 @@
+"""From the outbox over real sockets to a real logger process, and out again by `export`."""
+
+import re
+import sqlite3
+import urllib.error
+import urllib.request
+from contextlib import closing
+
+import msgspec
+import pytest
+import zmq
+
+from edge_node.errors import InputError
+from edge_node.link.messages import Envelope, pack
+from edge_node.link.outbox import Outbox
+from edge_node.link.sender import open_sender
+from edge_node.link.sockets import open_socket
+from edge_node.logger.store import Store
+from edge_node.simulation.playback import free_port
+from tests.tools import a_finding, edge_node, features, refusal, rows, service, wait_for
+
+
+@pytest.fixture
+def endpoint():
+    return f"tcp://127.0.0.1:{free_port()}"
+
+
+@pytest.fixture
+def logger(tmp_path, endpoint):
+    options = "--data", tmp_path / "data", "--listen", endpoint
+    return lambda *more: service("logger", *options, *more, ready="Listening")
+
+
+def stored(tmp_path):
+    with closing(Store(tmp_path / "data")) as store:
+        return [finding.id for finding in store.season().findings]
+
+
+def test_a_replay_reaches_the_logger_and_a_second_adds_nothing(
+    recorded, dye, logger, endpoint, tmp_path
+):
+    with logger() as running:
+        for out in ("first", "second"):
+            edge_node(
+                *("replay", recorded.photos, "--config", recorded.settings, "--model", dye),
+                *("--out", tmp_path / out, "--publish", endpoint),
+            )
+        found, coverage = tmp_path / "crew.geojson", tmp_path / "seen.geojson"
+        edge_node("export", tmp_path / "data", "--out", found, "--coverage", coverage)
+        running.stop()
+    assert coverage.read_bytes() == (tmp_path / "first/coverage.geojson").read_bytes()
+    pairs = list(zip(features(found), features(tmp_path / "first/findings.geojson"), strict=True))
+    assert pairs
+    for exported, replayed in pairs:
+        photo = (tmp_path / exported["properties"].pop("photo")).read_bytes()
+        assert photo == (tmp_path / "first" / replayed["properties"].pop("photo")).read_bytes()
+        assert exported == replayed
+
+
+def test_what_a_replay_could_not_deliver_is_sent_later(recorded, dye, logger, endpoint, tmp_path):
+    out = tmp_path / "out"
+    done = edge_node(
+        "replay", recorded.photos, "--model", dye, "--out", out, "--publish", endpoint, status=1
+    )
+    assert f"edge-node send {out / 'outbox.sqlite'}" in done.stderr
+    with logger():
+        edge_node("send", out / "outbox.sqlite", "--to", endpoint)
+    assert stored(tmp_path) == [row["id"] for row in rows((out / "findings.csv").read_text())] != []
+
+
+def test_killing_the_logger_loses_nothing_and_doubles_nothing(logger, endpoint, tmp_path):
+    findings = [a_finding(number, photo=bytes(20_000)) for number in range(3000)]
+    with open_sender(tmp_path / "outbox", endpoint, "cart") as sender:
+        for part in range(3):
+            sender.publish(findings[1000 * part : 1000 * (part + 1)])
+            with logger() as running:
+                running.says(findings[1000 * part + 100].id)
+        with logger():
+            assert sender.drain(patience_s=30) == 0
+    assert stored(tmp_path) == [finding.id for finding in findings]
+
+
+def test_a_message_stays_in_the_outbox_until_it_is_acknowledged(endpoint, tmp_path):
+    with (
+        open_socket(zmq.ROUTER) as mute,
+        open_sender(tmp_path / "outbox", endpoint, "cart") as sender,
+    ):
+        mute.bind(endpoint)
+        sender.publish([a_finding()])
+        first, again = mute.recv_multipart(), mute.recv_multipart()
+        assert first == again
+        assert sender.drain(patience_s=0) == 1
+
+
+def test_a_refused_message_is_kept_and_holds_up_no_other(logger, endpoint, tmp_path, caplog):
+    future = msgspec.msgpack.encode({"version": 2, "node": "cart", "body": "anything"})
+    with closing(Outbox(tmp_path / "outbox")) as outbox:
+        outbox.add([future, b"\xc1", pack("cart", a_finding(id="../../escape"))])
+    with logger() as running, open_sender(tmp_path / "outbox", endpoint, "cart") as sender:
+        with open_socket(zmq.DEALER) as stranger:
+            stranger.connect(endpoint)
+            stranger.send(b"hello")
+            running.says("no batch")
+        sender.publish([a_finding()])
+        assert sender.drain(patience_s=30) == 3
+        wait_for(lambda: "version 2" in caplog.text)
+    assert stored(tmp_path) == ["run-0001"]
+
+
+def test_the_logger_serves_its_report_to_this_machine_only(logger, endpoint, tmp_path):
+    with logger("--http", "127.0.0.1:0") as running:
+        with open_sender(tmp_path / "outbox", endpoint, "<b>cart</b>") as sender:
+            sender.publish([a_finding(label="<i>mosaic")])
+            sender.drain(patience_s=30)
+        url = re.search(r"http://\S+", running.log)[0]
+        browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        with browser.open(url) as page:
+            assert "1. &lt;i&gt;mosaic" in page.read().decode()
+        with pytest.raises(urllib.error.HTTPError, match="400"):
+            browser.open(urllib.request.Request(url, headers={"Host": "elsewhere.invalid"}))
+        running.stop()
+
+
+@pytest.mark.parametrize("option", [("--listen", "tcp://*:5560"), ("--http", "0.0.0.0:8080")])
+def test_the_logger_does_not_listen_beyond_loopback(endpoint, tmp_path, option):
+    assert "on this machine" in refusal("logger", "--data", tmp_path, "--listen", endpoint, *option)
+
+
+def test_a_port_in_use_is_named(logger, endpoint, tmp_path):
+    with logger():
+        assert "in use" in refusal("logger", "--data", tmp_path / "other", "--listen", endpoint)
+
+
+def test_a_store_of_another_kind_or_version_is_left_alone(tmp_path):
+    Outbox(tmp_path / "outbox/store.sqlite").close()
+    Store(tmp_path / "newer").close()
+    with closing(sqlite3.connect(tmp_path / "newer/store.sqlite")) as database:
+        database.execute("PRAGMA user_version = 2")
+    (tmp_path / "store.sqlite").write_text("a list of things to do, and no database at all")
+    for name, cause in (("outbox", "not a logger's"), ("newer", "Upgrade"), ("", "not a database")):
+        before = (tmp_path / name / "store.sqlite").read_bytes()
+        with pytest.raises(InputError, match=cause):
+            Store(tmp_path / name)
+        assert (tmp_path / name / "store.sqlite").read_bytes() == before
+
+
+def test_export_keeps_text_as_text_and_overwrites_nothing(tmp_path):
+    with closing(Store(tmp_path / "data")) as store:
+        finding = a_finding(label='=HYPERLINK("x"), ü', place=None, time=None, right_m=-0.4)
+        store.commit([Envelope(1, "cart", finding)])
+    export = "export", tmp_path / "data", "--out"
+    edge_node(*export, tmp_path / "crew.csv")
+    (row,) = rows((tmp_path / "crew.csv").read_text(encoding="utf-8"))
+    assert (row["label"], row["lat"], row["right_m"]) == ("'" + finding.label, "", "-0.4")
+    assert "already exists" in refusal(*export, tmp_path / "crew.csv")
+    assert ".geojson or .csv" in refusal(*export, tmp_path / "crew.xlsx")
+    assert "has no store.sqlite" in refusal("export", tmp_path, "--out", tmp_path / "x.csv")
