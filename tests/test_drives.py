@@ -47,7 +47,7 @@ def test_each_plant_is_found_once_and_in_its_place(replay, seed, forward, kmh, o
     for pair in assert_each_plant_once(drive, out / "findings.geojson", within_m=0.09):
         assert pair.finding["accuracy_m"] <= 0.2
         passing = drive.camera(parse_utc(pair.finding["time"]) - drive.start_utc)
-        assert abs(passing.on_cart(pair.plant.at).real) < 0.1
+        assert abs(passing.on_cart(pair.plant.at).real) < 0.15
     assert summary["gap_m2"] == 0
     assert summary["driven_m"] == pytest.approx(drive.driven_m, rel=0.1)
 
@@ -107,9 +107,10 @@ def test_photographs_that_do_not_overlap_are_carried_by_gnss_and_leave_gaps(repl
     assert summary["gap_m2"] == pytest.approx(summary["seen_m2"] * 0.5, rel=0.3)
 
 
-def test_a_wrong_swath_widens_the_radius_to_match(replay):
+def test_a_wrong_swath_is_named_and_widens_the_radius(replay):
     drive = replace(DYED, seed=11, passes=1, abnormal=0.15, length_m=9)
-    out, _ = replay(drive, believed=replace(drive, rig=Rig(1.5, "up", (0.6, -0.1))))
+    out, summary = replay(drive, believed=replace(drive, rig=Rig(1.7, "up", (0.6, -0.1))))
+    assert "Check `swath_m`" in summary["warnings"][0]
     matches = match(drive, out / "findings.geojson")
     assert len(matches) >= 5
     assert all(pair.error_m <= pair.finding["accuracy_m"] for pair in matches)

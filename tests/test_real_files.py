@@ -99,10 +99,9 @@ def test_a_time_lapse_pairs_each_frame_with_its_own_fix(shared):
 
 
 def test_a_gopro_video_replays_on_its_own_gps(shared, dye, tmp_path):
-    edge_node("replay", shared / "gopro/hero7.mp4", "--model", dye, "--out", tmp_path)
-    summary = json.loads((tmp_path / "summary.json").read_text())
-    assert summary["driven_m"] == pytest.approx(19, rel=0.3)  # a walk, with the camera held level
-    assert "no camera GPS" not in str(summary["warnings"])
+    done = edge_node("replay", shared / "gopro/hero7.mp4", "--model", dye, "--out", tmp_path)
+    assert "no camera GPS" not in done.stderr
+    assert "that the camera looks down" in done.stderr  # it is a walk, with the camera held level
 
 
 def test_a_video_without_camera_gps_says_so(shared):

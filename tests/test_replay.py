@@ -6,6 +6,7 @@ import subprocess
 from dataclasses import replace
 
 import av
+import numpy as np
 import pytest
 from PIL import Image
 
@@ -15,6 +16,7 @@ from tests.tools import (
     assert_each_plant_once,
     edge_node,
     features,
+    match,
     refusal,
     rows,
     write_colour_rule,
@@ -155,6 +157,17 @@ def test_what_is_there_of_a_cut_off_video_is_used(recorded, options, timed, tmp_
     done = edge_node("replay", video, *timed, *options)
     assert "v.mp4 is cut off" in done.stderr
     assert 0 < summary(tmp_path)["findings"] < sum(p.label == "dyed" for p in recorded.drive.plants)
+
+
+def test_frames_that_lost_data_are_not_believed(recorded, options, timed, tmp_path):
+    video = remux(recorded.video, tmp_path / "v.ts")
+    packets = [bytes(packet) for packet in np.frombuffer(video.read_bytes(), "V188")]
+    video.write_bytes(b"".join(p for number, p in enumerate(packets) if number % 4000 < 3990))
+    done = edge_node("replay", video, *timed, *options)
+    assert "frames are unreadable" in done.stderr
+    matches = match(recorded.drive, tmp_path / "out/findings.geojson")
+    assert len(matches) == summary(tmp_path)["findings"] > 3
+    assert max(pair.error_m for pair in matches) < 0.1
 
 
 def test_damaged_photographs_are_reported_and_the_rest_used(recorded, options, tmp_path):

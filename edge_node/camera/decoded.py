@@ -1,5 +1,6 @@
-"""A frame of a video or a stream, as its decoder left it."""
+"""Decoding a video or a stream, and its frames as the decoder leaves them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import av
@@ -34,3 +35,31 @@ class Decoded:
 
     def _turned(self, size_wh: tuple[int, int]) -> tuple[int, int]:
         return size_wh[::-1] if self._turns % 2 else size_wh
+
+
+class Decoder:
+    """Hands on only whole pictures.
+
+    A frame that lost data is patched from older ones, and shows ground that is not there. So do
+    all that are predicted from it, until the next key frame.
+    """
+
+    def __init__(self, stream: av.VideoStream) -> None:
+        self._stream = stream
+        self._tainted = False
+        self.lost = 0  # frames
+
+    def decode(self, packet: "av.Packet[av.VideoStream] | None") -> Iterator[av.VideoFrame]:
+        """None takes from the decoder what it still holds."""
+        try:
+            frames = self._stream.decode(packet)
+        except av.FFmpegError:
+            self._tainted, self.lost = True, self.lost + 1
+            return
+        broken = packet is not None and packet.is_corrupt
+        self._tainted |= broken
+        for frame in frames:
+            self._tainted = broken or frame.is_corrupt or (self._tainted and not frame.key_frame)
+            self.lost += self._tainted
+            if not self._tainted:
+                yield frame

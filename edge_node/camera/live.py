@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import av
 
 from edge_node.arrivals import Arrivals
-from edge_node.camera.decoded import Decoded
+from edge_node.camera.decoded import Decoded, Decoder
 from edge_node.camera.frame import EXAMINED_S, MISSING_S, TICK_S, Frame
 from edge_node.errors import InputError
 from edge_node.gnss.gpsd import Receiver
@@ -98,7 +98,10 @@ class LiveCamera:
             timeout=(OPEN_S, STALL_S),
         ) as container:
             arrivals, opened_s, examined_s = Arrivals(), time.monotonic(), -math.inf
-            for packet in container.demux(container.streams.video[:1]):
+            if not container.streams.video:
+                return
+            decoder = Decoder(container.streams.video[0])
+            for packet in container.demux(container.streams.video[0]):
                 now_s = time.monotonic()
                 if stop.is_set():
                     return
@@ -107,7 +110,7 @@ class LiveCamera:
                     if now_s > opened_s + SETTLE_S and not arrivals.follows(sent_s, now_s):
                         arrivals, examined_s = Arrivals(), -math.inf
                     arrivals.add(sent_s, now_s)
-                for frame in _decoded(packet):
+                for frame in decoder.decode(packet):
                     if frame.time is not None and frame.time - examined_s >= EXAMINED_S:
                         examined_s = frame.time
                         self._offer(_Capture(Decoded(frame), examined_s, arrivals, opened_s))
@@ -126,12 +129,3 @@ class LiveCamera:
         if trouble != self._complaint:
             log.warning("%s%s", trouble, detail)
         self._complaint = trouble
-
-
-def _decoded(packet: "av.Packet[av.VideoStream]") -> list[av.VideoFrame]:
-    """A frame that lost packets is patched from older ones, and shows ground that is not there."""
-    try:
-        frames = packet.decode()
-    except av.InvalidDataError:
-        return []
-    return [frame for frame in frames if not frame.is_corrupt]

@@ -9,7 +9,7 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from edge_node.camera.decoded import Decoded
+from edge_node.camera.decoded import Decoded, Decoder
 from edge_node.camera.frame import EXAMINED_S, Frame, with_ticks
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
@@ -74,36 +74,31 @@ class Chapter:
 
     def pictures(self) -> Iterator[tuple[float, av.VideoFrame]]:
         """Every frame that can be decoded, with its time in the video."""
-        video_s, damaged = -1 / self._rate, 0
+        video_s = -1 / self._rate
         with _opened(self.path) as container:
-            video = container.streams.video[0]
-            video.codec_context.thread_type = "AUTO"
+            container.streams.video[0].codec_context.thread_type = "AUTO"
+            decoder = Decoder(container.streams.video[0])
             for packet in self._packets(container):
-                try:
-                    frames = video.decode(packet)
-                except av.FFmpegError:
-                    damaged += 1
-                    continue
-                for frame in frames:
+                for frame in decoder.decode(packet):
                     time_s = frame.time
                     video_s = video_s + 1 / self._rate if time_s is None else time_s - self._first_s
-                    damaged += frame.is_corrupt
-                    if not frame.is_corrupt:
-                        yield video_s, frame
+                    yield video_s, frame
         if video_s + 1 / self._rate < self._length_s - CUT_OFF_S:
             read_s = max(video_s, 0)
             log.warning(
                 "%s is cut off: only %.1f s of %.1f s are there.", self.path, read_s, self._length_s
             )
-        elif damaged:
-            log.warning("%s is cut off or damaged: %d frames are unreadable.", self.path, damaged)
+        elif decoder.lost:
+            log.warning(
+                "%s is cut off or damaged: %d frames are unreadable.", self.path, decoder.lost
+            )
 
     @staticmethod
     def _packets(container: InputContainer) -> Iterator["av.Packet[av.VideoStream] | None"]:
         try:
             yield from container.demux(container.streams.video[0])
         except av.FFmpegError:
-            yield None  # takes from the decoder what it still holds
+            yield None
 
 
 class Video:

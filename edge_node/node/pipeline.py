@@ -27,6 +27,7 @@ from edge_node.survey.looks import Looks, joined
 from edge_node.survey.motion import Features, find_features
 from edge_node.survey.odometry import Odometry
 from edge_node.survey.plants import Scored
+from edge_node.survey.scale import ScaleCheck
 from edge_node.survey.survey import Survey
 from edge_node.survey.tiles import Corners, Tiling
 from edge_node.survey.view import Step, View
@@ -85,6 +86,7 @@ class Pipeline:
         self, frames: Iterable[Frame], tally: Tally
     ) -> Iterator[tuple[Step, Picture | None]]:
         odometry, view = Odometry(self.settings.rig), View(self.settings.rig, (4, 3))
+        scale: ScaleCheck | None = ScaleCheck()
         for frame in frames:
             if frame.picture and frame.picture.size_wh != view.size_wh:
                 view = View(self.settings.rig, frame.picture.size_wh)
@@ -94,6 +96,13 @@ class Pipeline:
                 pose, frozen = odometry.advance(frame.clock_s, frame.position, features)
             fault = "frozen" if frozen else fault
             step = Step(frame.name, frame.clock_s, frame.utc, frame.position, view, pose, fault)
+            if scale and (ratio := scale.add(step)) is not None:
+                log.warning(
+                    "The picture moves %.2f m for each metre that GNSS reports, so plants may be "
+                    "miscounted and misplaced. Check `swath_m`, and that the camera looks down.",
+                    ratio,
+                )
+                scale = None
             yield step, frame.picture
 
     def _glance(self, picture: Picture | None) -> tuple[str | None, Features | None]:

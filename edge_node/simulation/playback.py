@@ -66,14 +66,16 @@ class _Datagrams:
         self._send = send
 
     def write(self, data: bytes) -> int:
-        for at in range(0, len(data), DATAGRAM_BYTES):
-            self._send(data[at : at + DATAGRAM_BYTES])
+        self._send(data)
         return len(data)
 
 
 def _pictures(video: Path, camera: Send, latency_s: float) -> Iterator[_Event]:
     options = {"flush_packets": "1"}
-    with av.open(video) as file, av.open(_Datagrams(camera), "w", "mpegts", options) as stream:
+    with (
+        av.open(video) as file,
+        av.open(_Datagrams(camera), "w", "mpegts", options, buffer_size=DATAGRAM_BYTES) as stream,
+    ):
         source = file.streams.video[0]
         copy = stream.add_stream_from_template(source)
         for packet in file.demux(source):
