@@ -35,7 +35,9 @@ def demo(
     require_new(out / "logger")
     drive = Drive(blind_s=(26.0, 29.5))
     sick = sum(plant.label != "healthy" for plant in drive.plants)
-    log.info("Drawing a field of %d plants, %d of them sick.", len(drive.plants), sick)
+    log.info(
+        "Drawing a field of %d plants. %d are sick, some of them in a gap.", len(drive.plants), sick
+    )
     warnings = LOG.remember_warnings()
     log.warning("This field is drawn, not real. Its lens is covered for a while, to show a gap.")
     with (

@@ -14,7 +14,7 @@ def export(
         Path | None, Option(metavar="FILE", help="Write seen ground and gaps too, as GeoJSON.")
     ] = None,
 ) -> None:
-    """Write the stored findings to a file, with their photographs in a folder beside it."""
+    """Write the stored findings and their photographs to files."""
     from edge_node.logger.store import Store
     from edge_node.reports.exports import write_coverage, write_photos, writer_for
 

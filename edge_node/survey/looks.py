@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from edge_node.survey.position import Points
 
 Scores = NDArray[np.float32]
+WELL_SEEN = 0.8  # share of the ground around a point; at a straight edge it is a half
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,11 @@ class Looks:
         inside = [
             (np.abs(m) <= self.judge.tile_m * 0.55).astype(np.float32) for m in (down, across)
         ]
-        return np.asarray(mean * (inside[0] @ inside[1].T > 0))
+        seen = inside[0] @ inside[1].T > 0
+        # At the very edge of the seen ground the mean rests on one or two looks, and is marked down.
+        near = [self._weights(axis[:, None] - axis) for axis in (reals, imags)]
+        share_seen = near[0] @ seen @ near[1] / (near[0].sum(1).max() * near[1].sum(1).max())
+        return np.asarray(mean * seen * np.minimum(share_seen / WELL_SEEN, 1))
 
     def symptoms_at(self, point: complex) -> dict[str, float]:
         weights = self._weights(np.abs(self.centres - point))
