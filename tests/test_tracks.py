@@ -29,6 +29,7 @@ def read(tmp_path):
         CLEAN,
         "\ufeff" + CLEAN.replace("\n", "\r\n") + ",,\r\n",
         CLEAN.replace(",", "\t"),
+        "North field, Monday\n\n" + CLEAN.replace("time", "Time (UTC)"),
         CLEAN.replace(",", ", ").replace("T", " ").replace("Z", ""),
         "sep=;\n" + CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace("time,lat,lon", '"Time","Latitude","Longitude"'),

@@ -3,6 +3,7 @@
 import csv
 import logging
 import math
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
@@ -13,10 +14,13 @@ from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.utc import format_utc, parse_utc
 
+HEADER_WITHIN = 20  # lines
 NEEDED = ("time", "lat", "lon")
 _SYNONYMS = {
     "timestamp": "time",
     "utc": "time",
+    "time_utc": "time",
+    "accuracy": "accuracy_m",
     "latitude": "lat",
     "longitude": "lon",
     "lng": "lon",
@@ -35,19 +39,22 @@ def write_table(fixes: Iterable[Fix], file: TextIO) -> None:
 
 
 def read_table(path: Path) -> list[Fix]:
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").strip().splitlines() or [""]
-    if lines[0].lower().startswith("sep="):  # Excel's own first line
-        lines = lines[1:] or [""]
-    rows = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     try:
-        names = [name.strip().lower() for name in next(rows, [])]
-        names = [_SYNONYMS.get(name, name) for name in names]
-        if any(names.count(name) != 1 for name in NEEDED):
+        # A title, or Excel's own first line, may stand above the header.
+        for above, line in enumerate(lines[:HEADER_WITHIN]):
+            delimiter = max(",;\t", key=line.count)
+            rows = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
+            names = ["_".join(re.findall("[a-z]+", name.lower())) for name in next(rows)]
+            names = [_SYNONYMS.get(name, name) for name in names]
+            if all(names.count(name) == 1 for name in NEEDED):
+                break
+        else:
             raise InputError(
                 f"{path}: not a track. Give NMEA sentences, GPX, or a CSV file in UTF-8 with one "
                 "column each for time, lat and lon."
             )
-        fixes = list(_fixes(path, names, list(rows)))
+        fixes = list(_fixes(path, names, list(rows), above + 2))
     except csv.Error as error:
         raise InputError(f"{path}: not a track, as it cannot be read as CSV ({error}).") from error
     if (
@@ -61,10 +68,10 @@ def read_table(path: Path) -> list[Fix]:
     return fixes
 
 
-def _fixes(path: Path, names: list[str], rows: list[list[str]]) -> Iterator[Fix]:
-    for number, row in enumerate(rows, 2):
+def _fixes(path: Path, names: list[str], rows: list[list[str]], first: int) -> Iterator[Fix]:
+    for number, row in enumerate(rows, first):
         cells = {name: cell.strip() for name, cell in zip(names, row, strict=False)}
-        if number == len(rows) + 1 > 2 and len(row) < len(rows[-2]):
+        if row is rows[-1] and 0 < len(row) < len(rows[0]):
             log.warning("%s: its last row is cut off, and left out.", path)
         elif any(row[len(names) :]):
             raise InputError(f"{path}, row {number}: more cells than columns. Check its commas.")
@@ -82,7 +89,9 @@ def _fixes(path: Path, names: list[str], rows: list[list[str]]) -> Iterator[Fix]
 
 def _fix(cells: dict[str, str]) -> Fix:
     lat, lon, accuracy_m = (_number(cells, name) for name in ("lat", "lon", "accuracy_m"))
-    if lat is None or lon is None or abs(lat) > 90 or abs(lon) > 180:
+    if lat is None or lon is None:
+        raise ValueError("lat or lon is empty")
+    if abs(lat) > 90 or abs(lon) > 180:
         raise ValueError(f"lat {lat} and lon {lon} are no place on Earth")
     if accuracy_m is not None and accuracy_m <= 0:
         raise ValueError(f"accuracy_m is {accuracy_m}, and must be above 0")

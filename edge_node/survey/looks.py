@@ -59,7 +59,7 @@ class Looks:
             (np.abs(m) <= self.judge.tile_m * 0.55).astype(np.float32) for m in (down, across)
         ]
         seen = inside[0] @ inside[1].T > 0
-        # At the very edge of the seen ground the mean rests on one or two looks, and is marked down.
+        # At the edge of the seen ground the mean rests on one or two looks, and is marked down.
         near = [self._weights(axis[:, None] - axis) for axis in (reals, imags)]
         share_seen = near[0] @ seen @ near[1] / (near[0].sum(1).max() * near[1].sum(1).max())
         return np.asarray(mean * seen * np.minimum(share_seen / WELL_SEEN, 1))
