@@ -30,9 +30,14 @@ SUITES = {
         f"{PURPLE} --no-fix 0,9",
         f"{PURPLE} --no-fix 17,36 --closed",
         f"{PURPLE} --no-fix 4,12 --video --kmh 4",
-        f"{PURPLE} --no-fix 0,999 --kmh 3",
+        f"{PURPLE} --no-fix 3,999 --kmh 3",
     ],
     "blind": [f"{PURPLE} --blind 13,19", f"{PURPLE} --blind 14,17 --video --kmh 4 --closed"],
+    "rows": [
+        f"{PURPLE} --passes 6 --length 6 --kmh 4 --size 2000x1500 --gnss {gnss} {canopy}"
+        for gnss in ("rtk", "consumer")
+        for canopy in ("", "--closed")
+    ],
     "starter": [f"--length 18 --kmh 3 {canopy}" for canopy in ("", "--closed") * 3],
 }
 COLUMNS = {
@@ -46,6 +51,8 @@ COLUMNS = {
     "p95 m": "error_p95_m",
     "stated m": "stated_accuracy_median_m",
     "inside": "inside_stated_accuracy",
+    "right row": "right_row",
+    "along p95 m": "along_error_p95_m",
 }
 COUNTS = 7  # of the columns can be added up
 

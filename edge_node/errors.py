@@ -8,8 +8,11 @@ class InputError(Exception):
 
 
 def require_new(*paths: Path | None) -> None:
-    for path in paths:
-        if path and path.exists():
+    taken = [path.resolve() for path in paths if path]
+    for path in filter(None, paths):
+        if sum(other == path.resolve() or other in path.resolve().parents for other in taken) > 1:
+            raise InputError(f"{path}: two outputs would be written there. Choose another name.")
+        if path.exists():
             raise InputError(
                 f"{path}: already exists, and results are never overwritten. "
                 "Choose another name, or move the old results away."

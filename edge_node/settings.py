@@ -50,6 +50,7 @@ class Camera(Section, frozen=True):
 class Inference(Section, frozen=True):
     models: tuple[str, ...] = ()
     thresholds: dict[str, Threshold] = field(default_factory=dict)
+    varieties: dict[str, tuple[str, ...]] = field(default_factory=dict)
     backend: BackendName = "auto"
 
 
@@ -59,6 +60,16 @@ class Link(Section, frozen=True):
     outbox: str = "outbox.sqlite"
 
 
+class Marker(Section, frozen=True):
+    line: Annotated[int, Meta(ge=0)]
+    camera_to_nozzle_m: tuple[Annotated[float, Meta(ge=-20, lt=0)], Offset]
+    chip: str = "/dev/gpiochip0"
+    active_low: bool = False
+    reach_m: Spacing = 0.3
+    delay_s: Annotated[float, Meta(ge=0, le=2)] = 0.0
+    pulse_s: Annotated[float, Meta(gt=0, le=2)] = 0.1
+
+
 class Settings(Section, frozen=True):
     rig: Rig = Rig()
     gnss: Gnss = Gnss()
@@ -66,6 +77,7 @@ class Settings(Section, frozen=True):
     camera: Camera | None = None
     inference: Inference = Inference()
     link: Link = Link()
+    marker: tuple[Marker, ...] = ()
 
 
 S = TypeVar("S", bound=Section)

@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import shapely
 
@@ -46,6 +47,8 @@ def test_each_plant_is_found_once_and_in_its_place(replay, seed, forward, kmh, o
     out, summary = replay(drive, per_s=4 if kmh > 4 else 2)
     for pair in assert_each_plant_once(drive, out / "findings.geojson", within_m=0.09):
         assert pair.finding["accuracy_m"] <= 0.2
+        assert pair.finding["row"] == round(pair.plant.at.imag / 0.75 + 1.5)
+        assert pair.finding["along_m"] == pytest.approx(pair.plant.at.real, abs=0.3)
         passing = drive.camera(parse_utc(pair.finding["time"]) - drive.start_utc)
         assert abs(passing.on_cart(pair.plant.at).real) < 0.15
     assert summary["gap_m2"] == 0
@@ -62,6 +65,9 @@ def test_a_cheap_receiver_gives_the_same_plants_and_an_honest_radius(replay):
     out, _ = replay(drive)
     matches = assert_each_plant_once(drive, out / "findings.geojson", within_m=3)
     assert all(3 <= pair.finding["accuracy_m"] <= 4 for pair in matches)
+    truth = sorted((round(p.plant.at.imag / 0.75 + 1.5), p.plant.at.real) for p in matches)
+    told = sorted((pair.finding["row"], pair.finding["along_m"]) for pair in matches)
+    assert np.array(told) == pytest.approx(np.array(truth), abs=0.3)
 
 
 def test_a_lost_fix_is_bridged_with_a_wider_radius(replay):
@@ -82,6 +88,7 @@ def test_without_any_fix_plants_are_kept_without_a_position(replay):
     assert all(not f["geometry"] and (out / f["properties"]["photo"]).exists() for f in found)
     assert (summary["seen_m2"], summary["unplaced_m"]) == (0, summary["driven_m"])
     assert "no positions" in summary["warnings"][0]
+    assert {f["properties"]["row"] for f in found} == {1, 2, 3, 4}
 
 
 def test_ground_under_a_covered_lens_is_a_gap(replay):
@@ -114,6 +121,33 @@ def test_a_wrong_swath_is_named_and_widens_the_radius(replay):
     matches = match(drive, out / "findings.geojson")
     assert len(matches) >= 5
     assert all(pair.error_m <= pair.finding["accuracy_m"] for pair in matches)
+
+
+def test_a_turn_that_the_camera_missed_misplaces_nothing(replay):
+    drive = replace(DYED, seed=13, kmh=3, blind_s=(10.2, 15.4))
+    out, _ = replay(drive)
+    for pair in assert_each_plant_once(drive, out / "findings.geojson", within_m=0.12):
+        assert pair.finding["row"] == round(pair.plant.at.imag / 0.75 + 1.5)
+
+
+@pytest.mark.parametrize("jump", [1.0, 3j])
+def test_a_receiver_that_jumps_for_a_moment_makes_no_phantoms(replay, jump):
+    class Jumpy(Drive):
+        def fix(self, time_s):
+            antenna = self.camera(time_s).local(-self.rig.antenna_to_camera)
+            return self.lat_lon(antenna + jump * (time_s in (3, 7.5, 11, 11.5)))
+
+    drive = Jumpy(14, length_m=4.5, passes=1, abnormal=0.4, symptoms=("dyed",), size_wh=(960, 720))
+    out, summary = replay(drive)
+    assert_each_plant_once(drive, out / "findings.geojson", within_m=0.1)
+    assert summary["driven_m"] == pytest.approx(drive.driven_m, rel=0.1)
+
+
+def test_a_wrong_forward_is_named_and_widens_the_radius(replay):
+    drive = replace(DYED, seed=15, passes=1, abnormal=0.1, length_m=9, kmh=3)
+    out, summary = replay(drive, believed=replace(drive, rig=Rig(1.2, "down", (0.6, -0.1))))
+    assert "the edge that leads is `up`" in summary["warnings"][0]
+    assert_each_plant_once(drive, out / "findings.geojson", within_m=1.3)
 
 
 def test_the_starter_tells_the_drawn_symptoms_apart(replay):

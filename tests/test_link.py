@@ -1,23 +1,36 @@
 """From the outbox over real sockets to a real logger process, and out again by `export`."""
 
 import re
+import select
 import sqlite3
-import urllib.error
-import urllib.request
+import subprocess
+import sys
 from contextlib import closing
+from itertools import chain
 
 import msgspec
 import pytest
 import zmq
 
 from edge_node.errors import InputError
-from edge_node.link.messages import Envelope, pack
+from edge_node.link.messages import pack
 from edge_node.link.outbox import Outbox
 from edge_node.link.sender import open_sender
 from edge_node.link.sockets import open_socket
 from edge_node.logger.store import Store
 from edge_node.simulation.playback import free_port
-from tests.tools import a_finding, edge_node, features, refusal, rows, service, wait_for
+from edge_node.simulation.sketch import Sketch
+from tests.tools import (
+    ROOT,
+    a_finding,
+    edge_node,
+    features,
+    refusal,
+    rows,
+    service,
+    stored_runs,
+    wait_for,
+)
 
 
 @pytest.fixture
@@ -32,8 +45,7 @@ def logger(tmp_path, endpoint):
 
 
 def stored(tmp_path):
-    with closing(Store(tmp_path / "data")) as store:
-        return [finding.id for finding in store.season().findings]
+    return [found.id for run in stored_runs(tmp_path / "data") for _, found in run.findings]
 
 
 def test_a_replay_reaches_the_logger_and_a_second_adds_nothing(
@@ -65,7 +77,11 @@ def test_what_a_replay_could_not_deliver_is_sent_later(recorded, dye, logger, en
     assert f"edge-node send {out / 'outbox.sqlite'}" in done.stderr
     with logger():
         edge_node("send", out / "outbox.sqlite", "--to", endpoint)
-    assert stored(tmp_path) == [row["id"] for row in rows((out / "findings.csv").read_text())] != []
+    assert (
+        stored(tmp_path)
+        == sorted(row["id"] for row in rows((out / "findings.csv").read_text()))
+        != []
+    )
 
 
 def test_killing_the_logger_loses_nothing_and_doubles_nothing(logger, endpoint, tmp_path):
@@ -73,8 +89,8 @@ def test_killing_the_logger_loses_nothing_and_doubles_nothing(logger, endpoint, 
     with open_sender(tmp_path / "outbox", endpoint, "cart") as sender:
         for part in range(3):
             sender.publish(findings[1000 * part : 1000 * (part + 1)])
-            with logger() as running:
-                running.says(findings[1000 * part + 100].id)
+            with logger():
+                wait_for(lambda least=1000 * part: len(stored(tmp_path)) > least, every_s=0.001)
         with logger():
             assert sender.drain(patience_s=30) == 0
     assert stored(tmp_path) == [finding.id for finding in findings]
@@ -107,23 +123,57 @@ def test_a_refused_message_is_kept_and_holds_up_no_other(logger, endpoint, tmp_p
     assert stored(tmp_path) == ["run-0001"]
 
 
-def test_the_logger_serves_its_report_to_this_machine_only(logger, endpoint, tmp_path):
-    with logger("--http", "127.0.0.1:0") as running:
-        with open_sender(tmp_path / "outbox", endpoint, "<b>cart</b>") as sender:
-            sender.publish([a_finding(label="<i>mosaic")])
-            sender.drain(patience_s=30)
-        url = re.search(r"http://\S+", running.log)[0]
-        browser = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with browser.open(url) as page:
-            assert "1. &lt;i&gt;mosaic" in page.read().decode()
-        with pytest.raises(urllib.error.HTTPError, match="400"):
-            browser.open(urllib.request.Request(url, headers={"Host": "elsewhere.invalid"}))
-        running.stop()
+@pytest.mark.parametrize("option", ["--listen", "--alerts"])
+def test_the_logger_does_not_open_zeromq_beyond_loopback(endpoint, tmp_path, option):
+    arguments = {"--data": tmp_path, "--listen": endpoint, option: "tcp://*:5560"}
+    assert "on this machine" in refusal("logger", *chain(*arguments.items()))
 
 
-@pytest.mark.parametrize("option", [("--listen", "tcp://*:5560"), ("--http", "0.0.0.0:8080")])
-def test_the_logger_does_not_listen_beyond_loopback(endpoint, tmp_path, option):
-    assert "on this machine" in refusal("logger", "--data", tmp_path, "--listen", endpoint, *option)
+def test_an_interrupted_replay_does_not_spoil_the_whole_one(
+    recorded, dye, logger, endpoint, tmp_path
+):
+    options = "--config", recorded.settings, "--model", dye, "--exhaustive", "--publish", endpoint
+    replay = (
+        "replay",
+        recorded.video,
+        "--track",
+        recorded.nmea,
+        "--start",
+        "2026-06-15T09:00Z",
+        *options,
+    )
+    with logger() as running:
+        with service(*replay, "--out", tmp_path / "part", ready="runs on") as first:
+            running.says("dyed")
+            first.process.terminate()
+            assert first.process.wait() == 1
+        edge_node(*replay, "--out", tmp_path / "whole")
+    (kept,), (whole,) = stored_runs(tmp_path / "data"), stored_runs(tmp_path / "whole")
+    assert (kept.coverage, kept.health) == (whole.coverage, whole.health)
+
+
+def test_the_documented_subscriber_hears_a_new_plant(logger, endpoint, tmp_path):
+    alerts = f"tcp://127.0.0.1:{free_port()}"
+    (program,) = re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/alerts.md").read_text(), re.DOTALL
+    )
+    assert len(program.splitlines()) <= 10
+    command = [sys.executable, "-uc", program.replace("tcp://127.0.0.1:5561", alerts)]
+    with (
+        logger("--alerts", alerts),
+        open_sender(tmp_path / "outbox", endpoint, "cart") as sender,
+        subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as subscriber,
+    ):
+        try:
+            for day in range(100):  # until it has subscribed, it hears nothing
+                sender.publish(
+                    Sketch(f"r{day}", plants=[(2, 6.0)], time=1e9 + day * 1e6).messages()
+                )
+                if select.select([subscriber.stdout], [], [], 0.5)[0]:
+                    break
+        finally:
+            subscriber.kill()
+        assert subscriber.stdout.readline() == "virus in row 2 at 6.0 m\n"
 
 
 def test_a_port_in_use_is_named(logger, endpoint, tmp_path):
@@ -142,16 +192,3 @@ def test_a_store_of_another_kind_or_version_is_left_alone(tmp_path):
         with pytest.raises(InputError, match=cause):
             Store(tmp_path / name)
         assert (tmp_path / name / "store.sqlite").read_bytes() == before
-
-
-def test_export_keeps_text_as_text_and_overwrites_nothing(tmp_path):
-    with closing(Store(tmp_path / "data")) as store:
-        finding = a_finding(label='=HYPERLINK("x"), ü', place=None, time=None, right_m=-0.4)
-        store.commit([Envelope(1, "cart", finding)])
-    export = "export", tmp_path / "data", "--out"
-    edge_node(*export, tmp_path / "crew.csv")
-    (row,) = rows((tmp_path / "crew.csv").read_text(encoding="utf-8"))
-    assert (row["label"], row["lat"], row["right_m"]) == ("'" + finding.label, "", "-0.4")
-    assert "already exists" in refusal(*export, tmp_path / "crew.csv")
-    assert ".geojson or .csv" in refusal(*export, tmp_path / "crew.xlsx")
-    assert "has no store.sqlite" in refusal("export", tmp_path, "--out", tmp_path / "x.csv")

@@ -1,8 +1,8 @@
 """The options and files of `replay`, and what it does with bad input."""
 
 import json
+import os
 import shutil
-import subprocess
 from dataclasses import replace
 
 import av
@@ -156,6 +156,7 @@ def test_what_is_there_of_a_cut_off_video_is_used(recorded, options, timed, tmp_
     video.write_bytes(video.read_bytes()[: video.stat().st_size // 3])
     done = edge_node("replay", video, *timed, *options)
     assert "v.mp4 is cut off" in done.stderr
+    assert summary(tmp_path)["gap_m2"] > 2
     assert 0 < summary(tmp_path)["findings"] < sum(p.label == "dyed" for p in recorded.drive.plants)
 
 
@@ -228,6 +229,47 @@ def test_a_track_must_meet_the_video(recorded, options, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_clock_set_by_hand_is_not_matched_to_a_track(recorded, options, tmp_path):
+    exif = Image.Exif()
+    exif[0x8769] = {0x9003: "2026:06:15 11:00:03", 0x9011: "+02:00"}
+    Image.fromarray(recorded.drive.picture(3)).save(tmp_path / "phone.jpg", exif=exif)
+    message = refusal("replay", tmp_path / "phone.jpg", "--track", recorded.nmea, *options)
+    assert "--start 2026-06-15T09:00:03.000Z" in message
+
+
+def test_a_name_that_is_not_utf8_costs_nothing(recorded, options, tmp_path):
+    (tmp_path / "card").mkdir()
+    for path in sorted(recorded.photos.iterdir())[:12]:
+        shutil.copy(path, tmp_path / "card" / os.fsdecode(b"\xe9" + path.name.encode()))
+    edge_node("replay", tmp_path / "card", *options)
+    assert features(tmp_path / "out/findings.geojson")[0]["properties"]["frame"].startswith("?G001")
+
+
+def test_a_refusal_leaves_nothing_in_the_way(recorded, dye, options, tmp_path):
+    clash = "--scores", tmp_path / "out/summary.json"
+    assert "two outputs" in refusal("replay", recorded.photos, *options, *clash)
+    narrow = write_settings(tmp_path / "cart.toml", recorded.drive, rig={"swath_m": 0.12})
+    assert "swath_m" in refusal("replay", recorded.photos, *options[2:], "--config", narrow)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_saved_field_keeps_its_rows_and_chooses_its_models(recorded, dye, options, tmp_path):
+    edge_node("replay", recorded.photos, *options)
+    field = json.loads((tmp_path / "out/field.json").read_text())
+    field |= {"name": "Polder", "variety": "désirée", "line_row": field["line_row"] + 10}
+    (tmp_path / "field.json").write_text(json.dumps(field))
+    inference = {"models": ["starter"], "varieties": {"Désirée": [str(dye)]}}
+    settings = write_settings(tmp_path / "cart.toml", recorded.drive, inference=inference)
+    again = "--config", settings, "--field", tmp_path / "field.json", "--out", tmp_path / "again"
+    edge_node("replay", recorded.photos, *again)
+    first, second = (
+        rows((tmp_path / out / "findings.csv").read_text()) for out in ("out", "again")
+    )
+    assert [(int(row["row"]) + 10, "Polder", "dye") for row in first] == [
+        (int(row["row"]), row["field"], row["model"]) for row in second
+    ]
+
+
 def test_there_is_no_default_model(recorded, tmp_path):
     assert "--model" in refusal("replay", recorded.photos, "--out", tmp_path / "out")
 
@@ -237,25 +279,3 @@ def test_results_are_never_overwritten(recorded, options, tmp_path):
     (tmp_path / "out/findings.csv").write_text("last week's")
     assert "findings.csv: already exists" in refusal("replay", recorded.photos, *options)
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["last week's"]
-
-
-def test_the_report_shows_map_and_photographs_in_a_browser(recorded, dye, tmp_path):
-    label = "<script>document.write('x'.repeat(9))</script>"
-    rule = write_colour_rule(tmp_path / "rule.onnx")
-    edge_node("import", rule, "--classes", f"ok,{label}", "--out", tmp_path / "model")
-    edge_node(
-        *("replay", recorded.photos, "--config", recorded.settings),
-        *("--model", tmp_path / "model", "--out", tmp_path / "out"),
-    )
-    alone = shutil.copy(tmp_path / "out/report.html", tmp_path)
-    flags = "--headless --no-sandbox --disable-gpu --disable-background-networking --no-first-run"
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not browser:
-        pytest.skip("needs Chromium")
-    command = [browser, *flags.split(), f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom"]
-    page = subprocess.run([*command, f"file://{alone}"], capture_output=True, text=True).stdout
-    count = summary(tmp_path)["findings"]
-    assert page.count("<circle") == page.count('src="data:image/jpeg;base64,/9j/') == count > 0
-    assert "&lt;script&gt;" in page
-    assert "<script" not in page
-    assert "://" not in page

@@ -43,4 +43,7 @@ def test_the_documented_settings_are_all_the_settings(read):
         r"```toml\n(.*?)```", (ROOT / "docs/settings.md").read_text(), re.DOTALL
     )
     for table, keys in msgspec.to_builtins(read(example)).items():
-        assert msgspec.toml.decode(example)[table].keys() == keys.keys()
+        written = msgspec.toml.decode(example)[table]
+        assert set(written[0] if table == "marker" else written) == set(
+            keys[0] if table == "marker" else keys
+        )

@@ -3,11 +3,12 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,10 +20,15 @@ from onnx import TensorProto, helper, numpy_helper
 from pyproj import Geod
 from scipy.optimize import linear_sum_assignment
 
-from edge_node.link.messages import Finding, Place
+from edge_node.link.messages import Envelope, Finding
+from edge_node.logger.store import Store
+from edge_node.simulation.drawing import draw_plant
+from edge_node.simulation.sketch import Sketch
+from edge_node.survey.photos import to_jpeg
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "edge_node"]
+SKETCHED = Sketch(plants=[(1, 3.0)]).messages()
 GEOD = Geod(ellps="WGS84")
 
 
@@ -44,11 +50,11 @@ def rows(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
-def wait_for(condition, seconds=60):
+def wait_for(condition, seconds=60, every_s=0.03):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.03)
+        time.sleep(every_s)
 
 
 class Service:
@@ -58,7 +64,7 @@ class Service:
         self.process = subprocess.Popen(
             [*COMMAND, *map(str, arguments)], stderr=subprocess.PIPE, text=True
         )
-        self.log = ""
+        self.log, self.ending = "", signal.SIGTERM
         self._reader = threading.Thread(target=self._read)
         self._reader.start()
 
@@ -72,7 +78,7 @@ class Service:
         assert self.log.count(text) >= times, self.log
 
     def stop(self):
-        self.process.terminate()
+        self.process.send_signal(self.ending)
         status = self.process.wait(60)
         self._reader.join()
         assert (status, "Traceback" in self.log) == (0, False), self.log
@@ -122,28 +128,31 @@ def write_settings(path, drive, **tables):
     settings = msgspec.to_builtins(drive.settings)
     del settings["camera"]
     for name, keys in tables.items():
-        settings[name] = settings.get(name, {}) | keys
+        settings[name] = settings.get(name, {}) | keys if isinstance(keys, dict) else keys
     path.write_bytes(msgspec.toml.encode(settings))
     return path
 
 
 def a_finding(number=1, **changes):
-    fields = {
-        "id": f"run-{number:04d}",
-        "run": "run",
-        "time": 1_781_514_000.0 + number,
-        "place": Place(52.7, 5.75 + number * 1e-5, 0.1),
-        "driven_m": 1.0,
-        "right_m": 0.4,
-        "label": "virus",
-        "score": 0.9,
-        "severity": 0.8,
-        "scores": {"virus": 0.9},
-        "model": "starter",
-        "frame": "G0010001.JPG",
-        "photo": b"no JPEG",
-    }
-    return Finding(**fields | changes)
+    (finding,) = (m for m in SKETCHED if isinstance(m, Finding))
+    return msgspec.structs.replace(finding, **{"id": f"run-{number:04d}"} | changes)
+
+
+def a_photo():
+    plant = draw_plant(np.random.default_rng(0), "virus")
+    return to_jpeg(plant[..., :3], 80)
+
+
+def keep(folder, *sketches, entries=()):
+    """Puts sketched runs into a logger's store."""
+    with closing(Store(folder)) as store:
+        store.commit([Envelope(1, "cart", body) for each in sketches for body in each.messages()])
+        store.enter(entries)
+
+
+def stored_runs(folder):
+    with closing(Store(folder)) as store:
+        return list(store.season().ledger.runs.values())
 
 
 def features(path):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from edge_node.survey.position import Position
 # Of a video, frames this far apart are examined: near enough to follow the ground at 15 km/h.
 EXAMINED_S = 0.12
 MISSING_S, TICK_S = 3.0, 0.5
-LONGEST_PAUSE_S = 60.0  # a longer one between pictures ends a run
+LONGEST_FILLED_S = 4 * 3600  # a longer pause is a jump of the clock
 
 
 class Picture(Protocol):
@@ -33,13 +34,19 @@ class Frame:
     utc: float | None
     position: Position | None
     picture: Picture | None  # None where the camera gave nothing, and time went on
+    paused: bool = False  # by the driver: it is followed, and not judged
+
+
+def name_of(path: Path) -> str:
+    """Fit for a message, even if the file system's name is not UTF-8."""
+    return path.name.encode(errors="replace").decode()
 
 
 def with_ticks(frames: Iterable[Frame], tick: Callable[[float], Frame]) -> Iterator[Frame]:
     """Fill pauses with frames without a picture, so that a gap follows the way that was driven."""
     last_s = None
     for frame in frames:
-        if last_s is not None and MISSING_S < frame.clock_s - last_s <= LONGEST_PAUSE_S:
+        if last_s is not None and MISSING_S < frame.clock_s - last_s <= LONGEST_FILLED_S:
             yield from map(tick, np.arange(last_s + TICK_S, frame.clock_s, TICK_S).tolist())
         last_s = frame.clock_s
         yield frame

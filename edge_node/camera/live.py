@@ -41,7 +41,12 @@ class _Capture:
 class LiveCamera:
     def __init__(self, settings: Camera) -> None:
         self._settings = settings
-        address = urlsplit(settings.source)
+        try:
+            address = urlsplit(settings.source)
+        except ValueError as error:
+            raise InputError(
+                f"The camera's `source` is no address ({error}). Correct it."
+            ) from error
         self._kind = "v4l2" if settings.source.startswith("/dev/") else address.scheme
         if self._kind not in _OPTIONS:
             raise InputError(

@@ -1,6 +1,7 @@
 """A series of photographs, such as a time-lapse."""
 
 import logging
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -12,13 +13,14 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.camera.frame import LONGEST_PAUSE_S, Frame, with_ticks
+from edge_node.camera.frame import Frame, name_of, with_ticks
 from edge_node.gnss.exif import Tags, read_tags
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
 from edge_node.inference.images import open_image, read_rgb, resize, upright_size
 from edge_node.survey.position import Position
 
+LONGEST_PAUSE_S = 60.0  # a longer one ends a series
 STALE_S = 3.0  # a position this much older than its photograph is of some other place
 UNTIMED_S = 0.5  # between photographs that have no time; it only orders them
 SAME_RECEIVER_M = 0.03
@@ -85,6 +87,7 @@ class Series:
         self._clocks_s = [time_s - times_s[0] for time_s in times_s]
         self.duration_s = self._clocks_s[-1]
         self.start_utc, self._doubt_s = self._start(times_s[0])
+        self.by_gps = self._doubt_s < math.inf
         self.fixes: list[Fix] = [
             fix if self._stale(fix, clock_s) else self._dated(fix, clock_s)
             for photo, clock_s in zip(photos, self._clocks_s, strict=True)
@@ -100,7 +103,7 @@ class Series:
         ]
         tags = self._photos[0].tags
         if tags.zone_s is not None and tags.camera_s and len(starts) < 3:
-            return first_s - tags.zone_s, 1.0
+            return first_s - tags.zone_s, math.inf  # a clock set by hand
         if not starts:
             return None, 0.0
         # A GPS time is cut down to its second, or stale, and never ahead: so the latest start is
@@ -119,10 +122,11 @@ class Series:
         self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
     ) -> Iterator[Frame]:
         doubt_s = 0.0
+        track = track if start_utc or self.by_gps else None
         if not self.timed:
             start_utc = None
         elif start_utc is None and self.start_utc is not None:
-            late_s, doubt_s = self._aligned(track) if track else (0.0, 0.0)
+            late_s, doubt_s = self._aligned(track) if track and self.by_gps else (0.0, 0.0)
             start_utc = self.start_utc + late_s
 
         def frame(clock_s: float, photo: Photo | None = None) -> Frame:
@@ -132,7 +136,7 @@ class Series:
                 position = track.at(utc, doubt_s)
             elif fix and not self._stale(fix, clock_s):
                 position = Position(fix.lat, fix.lon, accuracy_m)
-            return Frame(photo.path.name if photo else "", clock_s, utc, position, photo)
+            return Frame(name_of(photo.path) if photo else "", clock_s, utc, position, photo)
 
         frames = map(frame, self._clocks_s, self._photos)
         return with_ticks(frames, frame) if track else frames

@@ -27,6 +27,7 @@ class Recording(Protocol):
     fixes: list[Fix]  # its own
     timed: bool  # whether it knows the time between its frames
     start_utc: float | None
+    by_gps: bool  # whether that time is fit for matching a track
     duration_s: float
 
     def frames(

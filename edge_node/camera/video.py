@@ -10,7 +10,7 @@ import av
 from av.container import InputContainer
 
 from edge_node.camera.decoded import Decoded, Decoder
-from edge_node.camera.frame import EXAMINED_S, Frame, with_ticks
+from edge_node.camera.frame import EXAMINED_S, MISSING_S, Frame, name_of, with_ticks
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.gpmf import Payload, read_telemetry
@@ -102,7 +102,7 @@ class Chapter:
 
 
 class Video:
-    timed = True
+    timed = by_gps = True
 
     def __init__(self, chapters: Sequence[Chapter]) -> None:
         self._chapters = chapters
@@ -133,16 +133,18 @@ class Video:
 
         return with_ticks((frame(*picture) for picture in self._pictures(every)), frame)
 
-    def _pictures(self, every: bool) -> Iterator[tuple[float, str, Decoded]]:
+    def _pictures(self, every: bool) -> Iterator[tuple[float, str, Decoded | None]]:
         examined_s, skipped = -math.inf, None
         for chapter, start_s in zip(self._chapters, self._starts_s, strict=True):
             for video_s, frame in chapter.pictures():
                 clock_s = start_s + chapter.telemetry.real_time(video_s) - chapter.start_s
                 if clock_s <= examined_s:
                     continue
-                skipped = (clock_s, f"{chapter.path.name} at {video_s:.2f} s", Decoded(frame))
+                skipped = (clock_s, f"{name_of(chapter.path)} at {video_s:.2f} s", Decoded(frame))
                 if every or clock_s - examined_s >= EXAMINED_S:
                     yield skipped
                     examined_s, skipped = clock_s, None
         if skipped:
             yield skipped
+        if examined_s < self.duration_s - MISSING_S:  # cut off, and the cart drove on
+            yield self.duration_s, "", None

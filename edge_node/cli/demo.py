@@ -1,17 +1,15 @@
 import logging
+import sys
 import tempfile
-import threading
-from contextlib import closing
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from edge_node.cli.options import scorers_for
+from edge_node.cli.options import shelf_for
 from edge_node.cli.replay import run_replay
-from edge_node.cli.terminal import LOG
+from edge_node.cli.terminal import LOG, stop_on_signal
 from edge_node.errors import require_new
 
 log = logging.getLogger(__name__)
@@ -23,35 +21,36 @@ def demo(
     ] = None,
 ) -> None:
     """Drive a drawn field through the node and a logger."""
+    import webbrowser
+
     from edge_node.camera.recordings import find_recordings
-    from edge_node.link.receiver import open_receiver
-    from edge_node.logger.store import Store
+    from edge_node.logger.service import running_logger
     from edge_node.node.replay import Replay
     from edge_node.simulation.drive import Drive
     from edge_node.simulation.recording import write_photos
-    from edge_node.threads import alongside
 
     out = out or next(path for n in count(1) if not (path := Path(f"demo-{n}")).exists())
-    require_new(out / "logger")
-    drive = Drive(blind_s=(26.0, 29.5))
+    data, drive, stop = out / "logger", Drive(blind_s=(26.0, 29.5)), stop_on_signal()
+    require_new(data)
     sick = sum(plant.label != "healthy" for plant in drive.plants)
-    log.info(
-        "Drawing a field of %d plants. %d are sick, some of them in a gap.", len(drive.plants), sick
-    )
+    log.info("Drawing a field of %d plants. %d are sick, some in a gap.", len(drive.plants), sick)
     warnings = LOG.remember_warnings()
     log.warning("This field is drawn, not real. Its lens is covered for a while, to show a gap.")
-    with (
-        tempfile.TemporaryDirectory() as card,
-        open_receiver("tcp://127.0.0.1:*") as receiver,
-        closing(Store(out / "logger")) as store,
-    ):
-        write_photos(drive, Path(card) / "DCIM")
-        scorers = scorers_for(["starter"], drive.settings, None)
-        recordings = find_recordings([Path(card)])
-        job = Replay(recordings, scorers, drive.settings, out, publish=receiver.endpoint)
-        with alongside(threading.Event(), partial(receiver.serve, store.commit)):
-            run_replay(job, warnings)
-        print(
-            f"The logger received {len(store.season().findings)} findings. To list them: "
-            f"edge-node export {out / 'logger'} --out {out / 'crew.csv'}"
-        )
+    logging.getLogger("edge_node.logger").setLevel(logging.WARNING)
+    http = "127.0.0.1:0" if sys.stdout.isatty() else None
+    with running_logger(data, "tcp://127.0.0.1:*", http, None, stop) as logger:
+        with tempfile.TemporaryDirectory() as card:
+            write_photos(drive, Path(card) / "DCIM")
+            scorers = shelf_for(["starter"], drive.settings, None).for_variety("")
+            recordings = find_recordings([Path(card)])
+            job = Replay(recordings, scorers, drive.settings, out, publish=logger.endpoint)
+            run_replay(job, warnings, stop)
+        print(f"To list what the logger has: edge-node export {data} --out {out / 'crew.csv'}")
+        if logger.web:
+            print(
+                f"The crew page is open at {logger.web.urls[0]} until you press Ctrl-C.", flush=True
+            )
+            webbrowser.open(logger.web.urls[0])
+            stop.wait()
+        else:
+            print(f"For the crew page: edge-node logger --data {data} --http 127.0.0.1:8080")

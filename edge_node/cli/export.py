@@ -4,29 +4,63 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge_node.errors import require_new
+from edge_node.errors import InputError, require_new
+
+ENDINGS = ".geojson, .csv, .gpx, .kml, .shp, .txt (AgOpenGPS flags) or .html (the report)"
 
 
 def export(
     data: Annotated[Path, Argument(help="The folder of a logger, or of a replay.")],
-    out: Annotated[Path, Option(metavar="FILE", help="Ends in .geojson or .csv.")],
+    out: Annotated[Path, Option(metavar="FILE", help=f"Ends in {ENDINGS}.")],
+    field: Annotated[str | None, Option(metavar="NAME", help="Only this field.")] = None,
+    round_: Annotated[int | None, Option("--round", help="Only this round.")] = None,
     coverage: Annotated[
         Path | None, Option(metavar="FILE", help="Write seen ground and gaps too, as GeoJSON.")
     ] = None,
+    verdicts: Annotated[
+        bool, Option("--verdicts", help="Make --out a folder of the judged plants, for `train`.")
+    ] = False,
 ) -> None:
-    """Write the stored findings and their photographs to files."""
+    """Write the stored findings for other programs, or as a report."""
     from edge_node.logger.store import Store
-    from edge_node.reports.exports import write_coverage, write_photos, writer_for
+    from edge_node.reports import exports, pins
+    from edge_node.reports.page import render_report
+    from edge_node.reports.photos import write_data_set, write_photos
 
-    write = writer_for(out)
-    photos = out.with_name(f"{out.name}-photos")
-    require_new(out, photos, coverage)
+    tables = {".geojson": exports.write_geojson, ".csv": exports.write_csv}
+    maps = {
+        ".gpx": pins.write_gpx,
+        ".kml": pins.write_kml,
+        ".shp": pins.write_shapefile,
+        ".txt": pins.write_flags,
+    }
+    ending, photos = "" if verdicts else out.suffix.lower(), Path(f"{out}-photos")
+    if not verdicts and ending not in (*tables, *maps, ".html"):
+        raise InputError(f"{out}: its ending names no format. Use {ENDINGS}.")
+    sidecars = map(out.with_suffix, pins.SIDECARS) if ending == ".shp" else ()
+    require_new(out, coverage, photos if ending in tables else None, *sidecars)
     with closing(Store(data, create=False)) as store:
-        season = store.season()
+        every = store.season().rounds()
+        rounds = [r for r in every if field in (None, r.field.name) and round_ in (None, r.number)]
+        if every and not rounds:
+            known = "; ".join(f"{each.field.name}, round {each.number}" for each in every)
+            raise InputError(f"{data}: has no such field or round. It has {known}.")
         for path in (out, coverage or out):
             path.parent.mkdir(parents=True, exist_ok=True)
-        write(out, season, photos.name)
-        write_photos(photos, season)
+        tasks = [task for each in rounds for task in each.tasks]
+        if verdicts:
+            print(f"{write_data_set(out, rounds, store.photo)} judged plants are in {out}")
+        elif ending in tables:
+            tables[ending](out, rounds, photos.name)
+            write_photos(photos, rounds, store.photo)
+            print(f"{len(tasks)} findings are in {out}, and their photographs in {photos}")
+        elif ending in maps:
+            maps[ending](out, rounds, "")
+            left = sum(not task.finding.place or task.state == "held" for task in tasks)
+            print(f"{len(tasks) - left} findings are in {out}; {left} are held back or unplaced.")
+        else:
+            with out.open("x", encoding="utf-8") as page:
+                page.writelines(render_report(rounds, store.photo))
+            print(f"Open {out}")
         if coverage:
-            write_coverage(coverage, season)
-    print(f"{len(season.findings)} findings are in {out}, and their photographs in {photos}")
+            exports.write_coverage(coverage, rounds)

@@ -1,6 +1,5 @@
 import logging
-from collections.abc import Sequence
-from contextlib import closing
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -16,31 +15,23 @@ def logger(
     data: Annotated[Path, Option(metavar="DIR", help="Where the store is kept.")],
     listen: Annotated[str, Option(metavar="ENDPOINT", help="For the carts.")] = DEFAULT_LOGGER,
     http: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Serve the report, as it stands, there.")
+        str | None,
+        Option(metavar="HOST:PORT", help="Serve the crew page; 0.0.0.0:8080 for phones."),
+    ] = None,
+    alerts: Annotated[
+        str | None, Option(metavar="ENDPOINT", help="Publish each new plant, for other programs.")
     ] = None,
 ) -> None:
-    """Store what the carts publish, until Ctrl-C."""
-    from edge_node.link.messages import Envelope, Finding
-    from edge_node.link.receiver import open_receiver
-    from edge_node.logger.store import Store
-    from edge_node.threads import alongside
+    """Store what the carts publish, and serve the crew page."""
+    import segno
+
+    from edge_node.logger.service import running_logger
 
     stop = stop_on_signal()
-    with open_receiver(listen) as receiver, closing(Store(data)) as store:
-        servers = []
-        if http:
-            from edge_node.logger.web import Web
-
-            web = Web(store, http)
-            servers.append(web.serve)
-            log.info("The report is at %s", web.url)
-
-        def commit(envelopes: Sequence[Envelope]) -> None:
-            store.commit(envelopes)
-            for envelope in envelopes:
-                if isinstance(found := envelope.body, Finding):
-                    log.info("%s: %r from %r", found.id, found.label, envelope.node)
-
-        log.info("Listening on %s and storing in %s", receiver.endpoint, data)
-        with alongside(stop, *servers):
-            receiver.serve(commit, stop)
+    with running_logger(data, listen, http, alerts, stop) as service:
+        for url in service.web.urls if service.web else ():
+            if service.web and service.web.token:
+                segno.make_qr(url).terminal(sys.stderr, compact=True)
+            log.info("The crew page is at %s", url)
+        log.info("Listening on %s and storing in %s. Ctrl-C ends it.", service.endpoint, data)
+        stop.wait()

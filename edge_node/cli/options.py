@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 if TYPE_CHECKING:
-    from edge_node.node.models import Scorer
+    from edge_node.node.models import Shelf
     from edge_node.settings import Settings
 
 Models = Annotated[
@@ -20,13 +20,14 @@ Models = Annotated[
 ModelFolder = Annotated[Path, Option("--out", metavar="DIR", help="The new model folder.")]
 
 
-def scorers_for(
-    names: list[str] | None, settings: "Settings", config: Path | None
-) -> "list[Scorer]":
-    """A model that the settings name is found from the folder of their file."""
-    from edge_node.inference.model import load_model
-    from edge_node.node.models import open_scorers
+def shelf_for(names: list[str] | None, settings: "Settings", config: Path | None) -> "Shelf":
+    """`--model` replaces all that the settings name, which count from their file's folder."""
+    import msgspec
 
-    base = config.parent if config and not names else Path()
-    models = [load_model(name, base) for name in names or settings.inference.models]
-    return open_scorers(models, settings.inference)
+    from edge_node.node.models import Shelf
+
+    if names:
+        return Shelf(
+            msgspec.structs.replace(settings.inference, models=names, varieties={}), Path()
+        )
+    return Shelf(settings.inference, config.parent if config else Path())

@@ -1,10 +1,11 @@
 import logging
+import threading
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from edge_node.cli.options import Models, scorers_for
+from edge_node.cli.options import Models, shelf_for
 from edge_node.cli.terminal import LOG, progress_bar, stop_on_signal
 from edge_node.errors import InputError
 
@@ -27,6 +28,10 @@ def replay(
     start: Annotated[
         str | None, Option(metavar="UTC", help="The first frame's time: 2026-06-24T02:00:00.5Z.")
     ] = None,
+    field: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="An earlier replay's field.json, to keep its rows."),
+    ] = None,
     exhaustive: Annotated[
         bool, Option("--exhaustive", help="Score every tile of every frame.")
     ] = False,
@@ -41,6 +46,7 @@ def replay(
     from edge_node.camera.recordings import find_recordings
     from edge_node.gnss.logs import read_log
     from edge_node.node.replay import Replay
+    from edge_node.reports.results import read_field
     from edge_node.settings import Settings, read_toml
 
     warnings = LOG.remember_warnings()
@@ -50,7 +56,8 @@ def replay(
         raise InputError(f"{track}: holds no valid fix. Check that the receiver had a lock.")
     start_utc = _utc(start) if start else None
     recordings = find_recordings(recording)
-    scorers = scorers_for(model, settings, config)
+    saved = read_field(field) if field else None
+    scorers = shelf_for(model, settings, config).for_variety(saved.variety if saved else "")
     if not config:
         log.warning(
             "No --config: taking the swath as %s m, the image's top as forward, the antenna as "
@@ -58,15 +65,16 @@ def replay(
             settings.rig.swath_m,
             settings.gnss.accuracy_m,
         )
-    job = Replay(recordings, scorers, settings, out, fixes, start_utc, exhaustive, scores, publish)
-    run_replay(job, warnings)
+    job = Replay(
+        recordings, scorers, settings, out, fixes, start_utc, exhaustive, scores, publish, saved
+    )
+    run_replay(job, warnings, stop_on_signal())
 
 
-def run_replay(job: "Replay", warnings: list[str]) -> None:
+def run_replay(job: "Replay", warnings: list[str], stop: threading.Event) -> None:
     from edge_node.node.replay import OUTBOX
     from edge_node.reports.results import REPORT
 
-    stop = stop_on_signal()
     with progress_bar("Replaying") as progress:
         summary = job.run(warnings, progress, stop)
     unplaced = summary.findings_without_position
@@ -93,6 +101,6 @@ def _utc(text: str) -> float:
         utc = parse_utc(text.strip())
     except (ValueError, OverflowError):
         utc = 0
-    if utc <= 0 or ":" not in text:
+    if not 3e8 < utc < 4e9 or ":" not in text:
         raise InputError(f"--start {text}: not a time. Write it as 2026-06-24T02:00:00.5Z.")
     return utc

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge_node.cli.options import Models, scorers_for
+from edge_node.cli.options import Models, shelf_for
 from edge_node.cli.terminal import stop_on_signal
 from edge_node.errors import InputError
 
@@ -21,6 +21,6 @@ def run(
     if not settings.camera:
         raise InputError(f'{config}: names no camera. Add [camera] with source = "/dev/video0".')
     camera = LiveCamera(settings.camera)
-    scorers = scorers_for(model, settings, config)
+    shelf = shelf_for(model, settings, config)
     outbox = config.parent / Path(settings.link.outbox).expanduser()
-    run_live(camera, scorers, settings, outbox, stop_on_signal())
+    run_live(camera, shelf, settings, outbox, stop_on_signal())

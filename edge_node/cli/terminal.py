@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 class Log(logging.Handler):
@@ -16,14 +16,15 @@ class Log(logging.Handler):
         self.warnings: list[str] | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = record.getMessage()
+        text = record.getMessage().encode(errors="replace").decode()  # file names may not be UTF-8
         if record.levelno >= logging.WARNING:
             if self.warnings is not None:
                 if text in self.warnings:
                     return
                 self.warnings.append(text)
             text = f"Warning: {text}"
-        print(text, file=sys.stderr, flush=True)  # looked up each time: a progress bar replaces it
+        with suppress(OSError):  # a cart goes on when its terminal is gone
+            print(text, file=sys.stderr, flush=True)  # a progress bar replaces sys.stderr
 
     def remember_warnings(self) -> list[str]:
         self.warnings = []
@@ -53,6 +54,9 @@ def stop_on_signal() -> threading.Event:
         signal.signal(number, signal.SIG_DFL)
         stop.set()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, on_signal)
+    for number in signal.Signals:
+        # Under nohup a hang-up is ignored, and stays so.
+        hang_up = number.name == "SIGHUP" and signal.getsignal(number) != signal.SIG_IGN
+        if hang_up or number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, on_signal)
     return stop

@@ -13,6 +13,7 @@ from PIL import Image
 
 from edge_node.bundled import MODELS
 from edge_node.errors import InputError
+from edge_node.inference.images import read_rgb
 from edge_node.settings import Threshold
 
 VERSION = 1
@@ -66,8 +67,10 @@ class Model:
         return self.folder / GRAPH
 
     def reference_tiles(self) -> NDArray[np.uint8]:
-        with Image.open(self.folder / REFERENCE) as strip:
-            return np.asarray(strip).reshape(-1, self.card.input_px, self.card.input_px, 3)
+        strip, side = read_rgb(self.folder / REFERENCE), self.card.input_px
+        if strip.shape[1] != side or len(strip) % side:
+            raise InputError(f"{self.folder / REFERENCE}: not this model's. Copy the folder again.")
+        return strip.reshape(-1, side, side, 3)
 
 
 def load_model(name: str, base: Path = Path()) -> Model:

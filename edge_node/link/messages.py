@@ -1,15 +1,18 @@
 """The protocol between a cart and its logger.
 
-The cart's DEALER socket sends a batch as one multipart message: a list of outbox numbers, and then
-an Envelope for each. The logger's ROUTER commits the batch and answers with a Receipt. Every part
-is MessagePack. The cart sends a batch again until it has the receipt, and the logger keeps one
+The cart's DEALER socket sends a batch as one multipart message: a Header, and then an Envelope for
+each outbox number in it. The logger's ROUTER commits the batch and answers with a Receipt. Every
+part is MessagePack. The cart sends a batch again until it has the receipt, and the logger keeps one
 message for each `id`, so that nothing is lost and nothing is stored twice.
+
+A live cart's header also carries its Status, and the receipt the driver's Orders. They are of the
+moment: neither is stored or repeated.
 
 Fields may be added, with a default. Any other change raises VERSION. Units are SI, times are
 seconds since 1970 in UTC, and places are WGS 84.
 """
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -23,6 +26,8 @@ Latitude = Annotated[float, Meta(ge=-90, le=90)]
 Longitude = Annotated[float, Meta(ge=-181, le=181)]  # a polygon may reach over the date line
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Offset = Annotated[float, Meta(ge=-1e7, le=1e7)]
+Size = Annotated[float, Meta(ge=0.01, le=100)]
 Ring = Annotated[list[tuple[Longitude, Latitude]], Meta(min_length=4)]
 Polygon = Annotated[list[Ring], Meta(min_length=1)]  # the outline, and then its holes
 
@@ -36,6 +41,16 @@ class Place(Struct, frozen=True):
 class Message(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
     id: Id
     run: Id
+
+
+class Run(Message, frozen=True, kw_only=True):
+    """The first message of a run."""
+
+    time: Time | None
+    recording: str  # the same for every replay of one recording, whatever the model
+    field: str | None  # if the driver chose one
+    row_spacing_m: Size
+    plant_spacing_m: Size
 
 
 class Finding(Message, frozen=True, kw_only=True):
@@ -52,6 +67,22 @@ class Finding(Message, frozen=True, kw_only=True):
     model: str
     frame: str  # the photograph, or the video and its time, that `photo` is cut from
     photo: bytes  # JPEG, with the plant in the middle
+    photo_m: Amount  # the ground across it
+    tile_m: Size  # the ground across one of the model's tiles
+    surroundings: bytes  # JPEG of the whole frame, with the plant ringed
+
+
+class Waypoint(Struct, frozen=True, array_like=True):
+    """The camera's way, every half metre or so. Rows are derived from it."""
+
+    driven_m: Amount
+    stretch: int  # the odometry's frame holds within one stretch
+    odometry: tuple[Offset, Offset, Offset]  # x, y to its right, and the heading in radians
+    followed: bool  # by the image since the last waypoint; otherwise it was taken to go straight
+    seen: bool  # the ground in view
+    fix: tuple[Latitude, Longitude, Amount, Offset] | None  # with accuracy_m and bearing in radians
+    crop: tuple[Offset, Offset, Offset, Offset] | None  # the canopy's rear, front, left and right
+    ridge_m: Offset | None  # how far to the right the nearest ridge runs
 
 
 class Coverage(Message, frozen=True, kw_only=True):
@@ -61,6 +92,8 @@ class Coverage(Message, frozen=True, kw_only=True):
     missed: list[Polygon]  # driven over unseen; a gap, except where some message has it as seen
     driven_m: Amount
     unplaced_m: Amount  # the part of driven_m that is on no map, for want of a position
+    view_m: tuple[Size, Size]  # along the way, and across it
+    way: list[Waypoint]
 
 
 class Health(Message, frozen=True, kw_only=True):
@@ -77,7 +110,7 @@ class Health(Message, frozen=True, kw_only=True):
     finished: bool
 
 
-Body = Finding | Coverage | Health
+Body = Run | Finding | Coverage | Health
 
 
 class Envelope(Struct, frozen=True):
@@ -86,9 +119,46 @@ class Envelope(Struct, frozen=True):
     body: Body
 
 
+Mode = Literal["surveying", "paused", "finished"]
+
+
+class Orders(Struct, frozen=True):
+    mode: Mode = "surveying"
+    start: int = 0  # a new number starts a new run
+    field: str | None = None
+    variety: str = ""
+    boundary: list[Polygon] | None = None
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    node: str
+    boot: str  # orders hold for one start of the node, so that it never wakes up paused
+    mode: Mode
+    start: int
+    field: str | None
+    models: list[str]
+    fault: str | None
+    outside: bool  # the field's boundary
+    accuracy_m: float | None
+    kmh: float
+    sustained_kmh: float | None
+    unseen_m: float  # in this run
+    findings: int
+    late_marks: int
+    disk_hours: float | None
+    waiting: int = 0  # messages in the outbox
+    preview: bytes  # JPEG
+
+
+class Header(Struct, frozen=True):
+    numbers: list[int]
+    status: Status | None = None
+
+
 class Receipt(Struct, frozen=True):
     stored: list[int]
     refused: dict[int, str]  # with the reason; the cart keeps these
+    orders: Orders | None = None  # None leaves them as they are
 
 
 class _Versioned(Struct):

@@ -8,9 +8,8 @@ from contextlib import contextmanager
 import msgspec
 import zmq
 
-from edge_node.errors import InputError
-from edge_node.link.messages import Envelope, Receipt, unpack
-from edge_node.link.sockets import loopback_endpoint, open_socket
+from edge_node.link.messages import Envelope, Header, Orders, Receipt, Status, unpack
+from edge_node.link.sockets import bind, open_socket
 
 POLL_MS = 100
 log = logging.getLogger(__name__)
@@ -21,14 +20,19 @@ class Receiver:
         self._socket = socket
         self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
-    def serve(self, commit: Callable[[Sequence[Envelope]], None], stop: threading.Event) -> None:
+    def serve(
+        self,
+        commit: Callable[[Sequence[Envelope]], None],
+        stop: threading.Event,
+        hear: Callable[[Status], Orders | None] = lambda status: None,
+    ) -> None:
         while not stop.is_set():
             if not self._socket.poll(POLL_MS):
                 continue
-            cart, header, *parts = self._socket.recv_multipart()
+            cart, first, *parts = self._socket.recv_multipart()
             try:
-                numbers = msgspec.msgpack.decode(header, type=list[int])
-                batch = dict(zip(numbers, parts, strict=True))
+                header = msgspec.msgpack.decode(first, type=Header)
+                batch = dict(zip(header.numbers, parts, strict=True))
             except ValueError as error:
                 log.warning("Ignored a message that is no batch from a cart: %s.", error)
                 continue
@@ -40,7 +44,9 @@ class Receiver:
                     refused[number] = str(error)
                     log.warning("Refused a message: %s.", error)
             commit(list(envelopes.values()))
-            receipt = Receipt(list(envelopes), refused)
+            receipt = Receipt(
+                list(envelopes), refused, hear(header.status) if header.status else None
+            )
             self._socket.send_multipart([cart, msgspec.msgpack.encode(receipt)])
 
 
@@ -48,11 +54,5 @@ class Receiver:
 def open_receiver(endpoint: str) -> Iterator[Receiver]:
     with open_socket(zmq.ROUTER) as socket:
         socket.setsockopt(zmq.RCVHWM, 4)
-        try:
-            socket.bind(loopback_endpoint(endpoint))
-        except zmq.ZMQError as error:
-            raise InputError(
-                f"{endpoint}: cannot listen there ({zmq.strerror(error.errno or 0)}). "
-                "Stop the other logger, or choose another endpoint."
-            ) from error
+        bind(socket, endpoint)
         yield Receiver(socket)

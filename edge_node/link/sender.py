@@ -12,7 +12,7 @@ import msgspec
 import zmq
 
 from edge_node.errors import InputError
-from edge_node.link.messages import Body, Receipt, pack
+from edge_node.link.messages import Body, Header, Orders, Receipt, Status, pack
 from edge_node.link.outbox import Outbox
 from edge_node.link.sockets import loopback_endpoint, open_socket
 
@@ -29,6 +29,8 @@ class Sender:
     def __init__(self, outbox: Outbox, socket: zmq.Socket[bytes], node: str) -> None:
         self._outbox, self._socket, self._node = outbox, socket, node
         self._answered = 0  # the last number with a receipt; refused ones wait for the next start
+        self._status: Status | None = None
+        self.orders = Orders()  # the latest that the logger gave
         self._news, self._stop = threading.Event(), threading.Event()
         self._delivery = ThreadPoolExecutor(1, "sender").submit(self._deliver)
 
@@ -38,6 +40,11 @@ class Sender:
         self._news.set()
         if self._delivery.done():
             self._delivery.result()
+
+    def report(self, status: Status) -> None:
+        """Sent with the next batch, unless a newer one replaces it."""
+        self._status = status
+        self._news.set()
 
     def drain(self, patience_s: float = PATIENCE_S) -> int:
         """Wait for as long as the logger keeps answering. Returns how many messages are left."""
@@ -58,11 +65,15 @@ class Sender:
         while not self._stop.is_set():
             self._news.clear()
             batch = self._outbox.oldest(BATCH, self._answered)
-            if not batch:
+            status, self._status = self._status, None
+            if status:
+                status = msgspec.structs.replace(status, waiting=self._outbox.waiting())
+            if not (batch or status):
                 self._news.wait(1)
-            elif receipt := self._exchange(batch):
+            elif receipt := self._exchange(batch, status):
+                self.orders = receipt.orders or self.orders
                 self._outbox.remove(receipt.stored)
-                self._answered = max(batch)
+                self._answered = max(batch, default=self._answered)
                 for reason in set(receipt.refused.values()):
                     log.warning("The logger refused a message, which stays here: %s.", reason)
                 if silent:
@@ -72,7 +83,7 @@ class Sender:
                 log.warning("The logger does not answer. Messages wait in %s.", self._outbox.path)
                 silent = True
 
-    def _exchange(self, batch: dict[int, bytes]) -> Receipt | None:
+    def _exchange(self, batch: dict[int, bytes], status: Status | None) -> Receipt | None:
         sent, deadline = False, time.monotonic() + RESEND_S
         while time.monotonic() < deadline and not self._stop.is_set():
             ready = self._socket.poll(POLL_MS, zmq.POLLIN if sent else zmq.POLLIN | zmq.POLLOUT)
@@ -82,7 +93,7 @@ class Sender:
                     if {*receipt.stored, *receipt.refused} == batch.keys():
                         return receipt
                 elif ready:
-                    parts = [msgspec.msgpack.encode(list(batch)), *batch.values()]
+                    parts = [msgspec.msgpack.encode(Header(list(batch), status)), *batch.values()]
                     self._socket.send_multipart(parts, zmq.NOBLOCK)
                     sent = True
             except (zmq.Again, msgspec.DecodeError):

@@ -25,6 +25,16 @@ def loopback_endpoint(endpoint: str) -> str:
     )
 
 
+def bind(socket: zmq.Socket[bytes], endpoint: str) -> None:
+    try:
+        socket.bind(loopback_endpoint(endpoint))
+    except zmq.ZMQError as error:
+        raise InputError(
+            f"{endpoint}: cannot listen there ({zmq.strerror(error.errno or 0)}). "
+            "Stop the other logger, or choose another endpoint."
+        ) from error
+
+
 @contextmanager
 def open_socket(kind: int) -> Iterator[zmq.Socket[bytes]]:
     with zmq.Context() as context, context.socket(kind) as socket:

@@ -1,37 +1,38 @@
-"""The logger's store: every message as it came, once, in one SQLite file."""
+"""The logger's store: every message and entry as it came, once, in one SQLite file."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import Literal
 
 import msgspec
 
 from edge_node.errors import InputError
 from edge_node.link.database import Format, open_database
-from edge_node.link.messages import Coverage, Envelope, Finding, Health, Message
-from edge_node.reports.season import Season
+from edge_node.link.messages import Body, Envelope, Finding
+from edge_node.season.entries import AnyEntry
+from edge_node.season.rounds import Season
 
 STORE = "store.sqlite"
 FORMAT = Format(
     "a logger's store",
     application_id=0x454E5354,
     version=1,
-    # The photograph comes last, where SQLite can list the messages without reading it.
+    # `node` is null for what people entered. The photographs come last, where SQLite can list the
+    # records without reading them.
     schema="""
-        CREATE TABLE IF NOT EXISTS messages (
+        CREATE TABLE IF NOT EXISTS records (
+            number INTEGER PRIMARY KEY,
             id TEXT NOT NULL UNIQUE,
-            kind TEXT NOT NULL,
-            run TEXT NOT NULL,
-            node TEXT NOT NULL,
-            version INTEGER NOT NULL,
+            node TEXT,
             body TEXT NOT NULL,
-            photo BLOB
+            photo BLOB,
+            surroundings BLOB
         );
-        CREATE INDEX IF NOT EXISTS by_kind ON messages (kind, run);
     """,
 )
-M = TypeVar("M", bound=Message)
+_INSERT = "INSERT INTO records VALUES (NULL, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"
+_BODY, _ENTRY = msgspec.json.Decoder(Body), msgspec.json.Decoder(AnyEntry)
 
 
 class Store:
@@ -42,47 +43,45 @@ class Store:
             raise InputError(f"{folder}: has no {STORE}. Give the folder of a logger or a replay.")
         self._database = open_database(folder / STORE, FORMAT)
         self._lock = threading.Lock()
+        self._season, self._read = Season(), 0
 
     def commit(self, envelopes: Sequence[Envelope]) -> None:
         with self._lock, self._database:
-            self._database.executemany(
-                "INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
-                map(_row, envelopes),
-            )
+            self._database.executemany(_INSERT, map(_row, envelopes))
+
+    def enter(self, entries: Sequence[AnyEntry]) -> None:
+        rows = [(e.id, None, msgspec.json.encode(e).decode(), None, None) for e in entries]
+        with self._lock, self._database:
+            self._database.executemany(_INSERT, rows)
 
     def season(self) -> Season:
-        # Coverage is read first, so that no ground is shown as seen without its findings.
-        coverage = [body for _, body in self._read(Coverage, "ORDER BY rowid")]
-        findings = [body for _, body in self._read(Finding, "ORDER BY rowid")]
-        latest = "AND rowid IN (SELECT max(rowid) FROM messages WHERE kind = ?1 GROUP BY run)"
-        return Season(findings, coverage, list(self._read(Health, latest)), self._photo)
+        """Brought up to date. It is for one thread at a time."""
+        query = "SELECT number, node, body FROM records WHERE number > ? ORDER BY number"
+        with self._lock:
+            rows = self._database.execute(query, (self._read,)).fetchall()
+        for number, node, body in rows:
+            if node is None:
+                self._season.ledger.enter(_ENTRY.decode(body))
+            else:
+                self._season.ledger.add(node, _BODY.decode(body))
+            self._read = number
+        return self._season
+
+    def photo(self, finding: str, kind: Literal["photo", "surroundings"] = "photo") -> bytes:
+        """Empty if there is none."""
+        with self._lock:
+            row = self._database.execute(
+                f"SELECT {kind} FROM records WHERE id = ?", (finding,)
+            ).fetchone()
+        return bytes(row[0]) if row and row[0] else b""
 
     def close(self) -> None:
         self._database.close()
 
-    def _read(self, kind: type[M], clause: str) -> Iterator[tuple[str, M]]:
-        query = f"SELECT node, body FROM messages WHERE kind = ?1 {clause}"
-        with self._lock:
-            rows = self._database.execute(query, (kind.__struct_config__.tag,)).fetchall()
-        return ((node, msgspec.json.decode(body, type=kind)) for node, body in rows)
-
-    def _photo(self, finding: Finding) -> bytes:
-        query = "SELECT photo FROM messages WHERE id = ?"
-        with self._lock:
-            return bytes(self._database.execute(query, (finding.id,)).fetchone()[0])
-
 
 def _row(envelope: Envelope) -> tuple[object, ...]:
-    body, photo = envelope.body, None
+    body, photos = envelope.body, (b"", b"")
     if isinstance(body, Finding):
-        body, photo = msgspec.structs.replace(body, photo=b""), body.photo
-    text = msgspec.json.encode(body).decode()
-    return (
-        body.id,
-        body.__struct_config__.tag,
-        body.run,
-        envelope.node,
-        envelope.version,
-        text,
-        photo,
-    )
+        photos = (body.photo, body.surroundings)
+        body = msgspec.structs.replace(body, photo=b"", surroundings=b"")
+    return body.id, envelope.node, msgspec.json.encode(body).decode(), *photos

@@ -1,49 +1,105 @@
-"""The logger's page: the report as it stands now. It changes nothing."""
+"""Serving the crew page: openly to this machine alone, and to any other only with the token."""
 
+import os
 import re
+import secrets
 import socket
 import threading
+from collections.abc import Awaitable, Callable
+from pathlib import Path
 
+import psutil
 import uvicorn
-from fastapi import FastAPI
-from fastapi.middleware.trustedhost import TrustedHostMiddleware
-from fastapi.responses import HTMLResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.middleware.gzip import GZipMiddleware
+from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from edge_node.errors import InputError
 from edge_node.link.sockets import LOOPBACK
-from edge_node.logger.store import Store
-from edge_node.reports.page import render_page
+
+TOKEN = "token"
+SEASON_S = 200 * 86_400
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; style-src 'self' 'unsafe-inline'; "
+        "frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "no-referrer",
+}
 
 
 class Web:
-    def __init__(self, store: Store, address: str) -> None:
-        port = re.fullmatch(rf"{LOOPBACK}:(\d{{1,5}})", address)
-        if not port:
-            raise InputError(
-                f"{address}: not an address on this machine, such as 127.0.0.1:8080. The page has "
-                "no password, so it is served nowhere else."
-            )
+    def __init__(self, app: FastAPI, address: str, data: Path) -> None:
+        parts = re.fullmatch(r"([\w.-]+):(\d{1,5})", address)
+        if not parts:
+            raise InputError(f"{address}: not HOST:PORT. For the crew's phones, use 0.0.0.0:8080.")
         try:
-            self._socket = socket.create_server(("127.0.0.1", int(port[1])))
+            self._socket = socket.create_server((parts[1], int(parts[2])))
         except (OSError, OverflowError) as error:
             raise InputError(
-                f"{address}: cannot listen there ({error}). Choose another port."
+                f"{address}: cannot listen there ({error}). Choose another."
             ) from error
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}/"
-        self._app = FastAPI(openapi_url=None)
-        # Or any web site could read the page, by pointing a name of its own at this machine.
-        self._app.add_middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
+        host, port = self._socket.getsockname()
+        self.token = None if re.fullmatch(LOOPBACK, host) else _token(data / TOKEN)
+        hosts = _own_addresses() if host == "0.0.0.0" else [host]
+        self.urls = [
+            f"http://{h}:{port}/" + f"?token={self.token}" * bool(self.token) for h in hosts
+        ]
+        self._app, self._cookie = app, f"edge-node-{port}"
+        app.middleware("http")(self._guard)
+        app.add_middleware(GZipMiddleware, minimum_size=100_000, compresslevel=1)
 
-        @self._app.get("/")
-        def report() -> HTMLResponse:
-            return HTMLResponse("".join(render_page(store.season())))
+    async def _guard(
+        self, request: Request, answer: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response: Response
+        if not self.token:
+            # Or any web site could use the page, by pointing a name of its own at this machine.
+            admitted = bool(re.fullmatch(rf"{LOOPBACK}(:\d+)?", request.headers.get("host", "")))
+        elif self._is_token(request.query_params.get("token")):
+            response = RedirectResponse("/", headers=_HEADERS)
+            response.set_cookie(self._cookie, self.token, SEASON_S, httponly=True, samesite="lax")
+            return response
+        else:
+            admitted = self._is_token(request.cookies.get(self._cookie))
+        if not admitted:
+            return PlainTextResponse("To join, scan the code that the logger prints.", 403)
+        response = await answer(request)
+        response.headers.update(_HEADERS)
+        return response
+
+    def _is_token(self, text: str | None) -> bool:
+        return secrets.compare_digest((text or "").encode(), (self.token or "").encode())
 
     def serve(self, stop: threading.Event) -> None:
-        server = uvicorn.Server(uvicorn.Config(self._app, log_config=None, log_level="warning"))
+        config = uvicorn.Config(
+            self._app, log_config=None, log_level="error", timeout_graceful_shutdown=3
+        )
+        server = uvicorn.Server(config)
 
         def end() -> None:
             stop.wait()
-            server.should_exit = True
+            self._app.state.stopping = server.should_exit = True
 
         threading.Thread(target=end, daemon=True).start()
         server.run([self._socket])
+
+
+def _token(path: Path) -> str:
+    """Kept, so that phones stay joined. Deleting the file locks them all out at the next start."""
+    if not (path.exists() and path.read_text().strip()):
+        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            file.write(secrets.token_urlsafe(16))
+    return path.read_text().strip()
+
+
+def _own_addresses() -> list[str]:
+    found = [
+        a.address
+        for card in psutil.net_if_addrs().values()
+        for a in card
+        if a.family == socket.AF_INET
+    ]
+    return [address for address in found if not address.startswith("127.")] or ["127.0.0.1"]

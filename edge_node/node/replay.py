@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 
+import msgspec
+
 from edge_node.camera.recordings import Recording
 from edge_node.errors import InputError, require_new
 from edge_node.gnss.fix import Fix
@@ -18,11 +20,13 @@ from edge_node.link.messages import VERSION, Body, Envelope
 from edge_node.link.sender import Sender, open_sender
 from edge_node.logger.store import STORE, Store
 from edge_node.node.models import Scorer, backend_name
-from edge_node.node.pipeline import Pipeline
+from edge_node.node.pipeline import Pipeline, Watcher
 from edge_node.node.scores import ScoreTable
 from edge_node.node.tally import Tally
 from edge_node.reports.results import FILES, Summary, write_results
+from edge_node.season.entries import Edit, Field
 from edge_node.settings import Settings
+from edge_node.survey.view import Step, View
 from edge_node.utc import format_utc
 
 OUTBOX = "outbox.sqlite"
@@ -40,6 +44,7 @@ class Replay:
     exhaustive: bool = False
     scores: Path | None = None
     publish: str | None = None
+    field: Field | None = None  # saved by an earlier replay
 
     def run(
         self, warnings: list[str], progress: Callable[[float], None], stop: threading.Event
@@ -47,6 +52,7 @@ class Replay:
         """`warnings` is kept up to date by the caller, and goes into the results."""
         started = time.perf_counter()
         track = self._checked_track()
+        self._check_tiles()
         require_new(*(self.out / name for name in (*FILES, STORE, OUTBOX)), self.scores)
         with ExitStack() as stack:
             sender, table, total = None, None, Tally()
@@ -59,19 +65,23 @@ class Replay:
                 table = ScoreTable(file, self.scorers)
             store = stack.enter_context(closing(Store(self.out)))
             pipeline = Pipeline(
-                self.settings, self.scorers, self._publisher(store, sender), self.exhaustive, table
+                self.settings,
+                self.scorers,
+                self._publisher(store, sender, stop),
+                self.exhaustive,
+                table,
             )
-            whole_s, done_s = sum(each.duration_s + 1 for each in self.recordings), 0.0
+            if self.field:
+                changes = msgspec.to_builtins(self.field)
+                store.enter([Edit(id="saved-field", field=self.field.id, changes=changes)])
+            watcher = _Progress(progress, sum(each.duration_s + 1 for each in self.recordings))
             for recording in takewhile(lambda _: not stop.is_set(), self.recordings):
                 accuracy_m = self.settings.gnss.accuracy_m
                 frames = recording.frames(self.start_utc, track, accuracy_m, self.exhaustive)
-                tally = pipeline.run(
-                    self._run_id(recording),
-                    takewhile(lambda _: not stop.is_set(), frames),
-                    lambda step: progress((done_s + step.clock_s) / whole_s),  # noqa: B023
-                )
-                total.add(tally)
-                done_s += recording.duration_s + 1
+                frames = takewhile(lambda _: not stop.is_set(), frames)
+                identity, field = _identity(recording), self.field.id if self.field else None
+                total.add(pipeline.run(self._run_id(identity), frames, watcher, field, identity))
+                watcher.done_s += recording.duration_s + 1
             progress(1)
             if stop.is_set():
                 log.warning("The replay was stopped early. These results are of its first part.")
@@ -90,15 +100,25 @@ class Replay:
                 timings={f"{stage}_s": round(spent, 3) for stage, spent in seconds.items()},
                 warnings=warnings,
             )
-            return write_results(self.out, store.season(), summary)
+            return write_results(self.out, store.season().rounds(), store.photo, summary)
 
-    def _publisher(self, store: Store, sender: Sender | None) -> Callable[[Sequence[Body]], None]:
+    def _publisher(
+        self, store: Store, sender: Sender | None, stop: threading.Event
+    ) -> Callable[[Sequence[Body]], None]:
         def publish(bodies: Sequence[Body]) -> None:
             store.commit([Envelope(VERSION, self.settings.link.node, body) for body in bodies])
-            if sender:
+            # What an early stop flushes is cut short, and would take the ids of the whole.
+            if sender and not stop.is_set():
                 sender.publish(bodies)
 
         return publish
+
+    def _check_tiles(self) -> None:
+        """Before anything is written."""
+        pictures = (frame.picture for frame in self.recordings[0].frames(None, None, 1, False))
+        if first := next(filter(None, pictures), None):
+            for scorer in self.scorers:
+                scorer.tiling(View(self.settings.rig, first.size_wh))
 
     def _checked_track(self) -> Track | None:
         if self.start_utc and len(self.recordings) > 1:
@@ -133,6 +153,11 @@ class Replay:
                 f"{_name(recording)} does not say when it was taken in UTC, so the track cannot be "
                 "matched to it. Give its first frame's time with `--start`."
             )
+        if not (self.start_utc or recording.by_gps):
+            return (
+                f"{_name(recording)} has only the camera's own clock, and any error in it moves "
+                f"every plant. If that clock is right, give `--start {format_utc(start)}`."
+            )
         end = start + recording.duration_s
         if track.at(start) or any(start <= utc <= end for utc in track.times):
             return None
@@ -142,14 +167,29 @@ class Replay:
             "both are of one drive and in UTC, or correct the recording's time with `--start`."
         )
 
-    def _run_id(self, recording: Recording) -> str:
+    def _run_id(self, recording: str) -> str:
         """The same for the same work, so that publishing it again adds nothing to a logger."""
         models = [(scorer.judge, scorer.classifier.card.graph_sha256) for scorer in self.scorers]
         settings = (self.settings.rig, self.settings.field, self.settings.gnss.accuracy_m)
-        files = [(path.name, path.stat().st_size) for path in recording.paths]
-        work = (models, settings, files, self.start_utc, self.exhaustive, self.fixes)
-        with recording.paths[0].open("rb") as file:
-            return hashlib.sha256(repr(work).encode() + file.read(2**20)).hexdigest()[:10]
+        work = (recording, models, settings, self.start_utc, self.exhaustive, self.fixes)
+        return hashlib.sha256(repr(work).encode()).hexdigest()[:10]
+
+
+@dataclass
+class _Progress(Watcher):
+    show: Callable[[float], None]
+    whole_s: float
+    done_s: float = 0.0
+
+    def followed(self, step: Step) -> None:
+        self.show((self.done_s + step.clock_s) / self.whole_s)
+
+
+def _identity(recording: Recording) -> str:
+    """It outlasts copying and renaming."""
+    sizes = repr([path.stat().st_size for path in recording.paths])
+    with recording.paths[0].open("rb") as file:
+        return hashlib.sha256(sizes.encode() + file.read(2**20)).hexdigest()[:16]
 
 
 def _name(recording: Recording) -> str:

@@ -1,4 +1,4 @@
-"""A season's map, in metres, for drawing without a base layer."""
+"""A round's map, in metres, for drawing without a base layer."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ import numpy as np
 import shapely
 from numpy.typing import NDArray
 
-from edge_node.reports.season import Season
+from edge_node.season.rounds import Round
 from edge_node.survey.position import Points, Position
 
 
@@ -18,15 +18,17 @@ class Map:
     box: tuple[float, float, float, float]  # left, top, width, height
     seen: str  # SVG paths
     gaps: str
-    dots: dict[int, complex]  # by the finding's number in the list
+    dots: dict[str, complex]  # by task
+    rows: dict[int, complex]  # where each begins
     unit_m: float  # a hundredth of the map's size
     bar_m: float  # the length of the scale bar
 
 
-def draw_map(season: Season) -> Map | None:
-    places = {n: finding.place for n, finding in enumerate(season.findings, 1) if finding.place}
+def draw_map(round_: Round) -> Map | None:
+    shown = (task for task in round_.tasks if task.state != "held")
+    places = {task.id: task.finding.place for task in shown if task.finding.place}
     lon_lat = np.reshape([(place.lon, place.lat) for place in places.values()], (-1, 2))
-    everything = np.vstack([lon_lat, shapely.get_coordinates([*season.seen, *season.gaps])])
+    everything = np.vstack([lon_lat, shapely.get_coordinates([*round_.seen, *round_.gaps])])
     if not len(everything):
         return None
     origin = Position(everything[0, 1], everything[0, 0], 0)
@@ -47,9 +49,10 @@ def draw_map(season: Season) -> Map | None:
     left = points.real.min() - (size_m - width) / 2 - margin_m
     return Map(
         box=(left, points.imag.min() - margin_m, size_m + 2 * margin_m, height + 2 * margin_m),
-        seen=path(season.seen),
-        gaps=path(season.gaps),
+        seen=path(round_.seen),
+        gaps=path(round_.gaps),
         dots=dict(zip(places, points.tolist(), strict=False)),
+        rows={row: complex(on_map(start)[0]) for row, start in round_.row_starts().items()},
         unit_m=size_m / 100,
         bar_m=10 ** math.floor(math.log10(size_m / 3)),
     )

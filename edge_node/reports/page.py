@@ -1,47 +1,49 @@
-"""The report: map, list and photographs in one file, which needs no network and prints."""
+"""The report and the walking list: each one file, which needs no network and prints."""
 
-import base64
-import io
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import jinja2
-from PIL import Image
 
-from edge_node.link.messages import Finding
 from edge_node.reports.map import draw_map
-from edge_node.reports.season import Season
+from edge_node.reports.photos import Photo, thumbnail
+from edge_node.season.incidence import incidence_of
+from edge_node.season.rounds import Round
 from edge_node.utc import format_utc
 
-THUMBNAIL_PX = 320
 COLOURS = ("#b3261e", "#5b2bb5", "#0b57a4", "#8a4b00", "#00695c", "#a1156b")
+MOST_PICTURES = 2_000  # in one file, about 50 MB; a phone opens no more
 
 
-def render_page(season: Season, warnings: Sequence[str] = ()) -> Iterator[str]:
-    def thumbnail(finding: Finding) -> str:
-        small = io.BytesIO()
-        try:
-            with Image.open(io.BytesIO(season.photo(finding)), formats=["JPEG"]) as image:
-                image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), reducing_gap=1)
-                image.save(small, "JPEG", quality=80)
-        except (OSError, Image.DecompressionBombError):
-            return ""  # one cart's bad photograph must not cost the page
-        return "data:image/jpeg;base64," + base64.b64encode(small.getvalue()).decode()
+def render_report(
+    rounds: Sequence[Round], photo: Photo, warnings: Sequence[str] = ()
+) -> Iterator[str]:
+    return _render("report", rounds, photo, warnings)
 
+
+def render_list(round_: Round, photo: Photo) -> Iterator[str]:
+    """Of the plants that are still open."""
+    return _render("list", [round_], photo, ())
+
+
+def _render(
+    name: str, rounds: Sequence[Round], photo: Photo, warnings: Sequence[str]
+) -> Iterator[str]:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("edge_node.reports", "."),
+        loader=jinja2.PackageLoader("edge_node.reports"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["utc"] = lambda time: format_utc(time)[:19].replace("T", " ") + " UTC"
-    labels = Counter(finding.label for finding in season.findings)
-    return templates.get_template("report.html.jinja").generate(
-        season=season,
-        warnings=warnings,
-        map=draw_map(season),
-        labels=labels,
-        colours={label: COLOURS[n % len(COLOURS)] for n, label in enumerate(sorted(labels))},
-        thumbnail=thumbnail,
-    )
+    templates.filters["utc"] = lambda time: format_utc(time)[:16].replace("T", " ") + " UTC"
+    tasks = [task for each in reversed(rounds) for task in each.tasks if task.state != "held"]
+    labels = sorted({task.symptom for task in tasks})
+    pictured = sorted((t for t in tasks if t.finding.photo_m), key=lambda t: t.state != "open")
+    templates.globals |= {
+        "pictured": {task.id for task in pictured[:MOST_PICTURES]},
+        "colours": {label: COLOURS[number % len(COLOURS)] for number, label in enumerate(labels)},
+        "thumbnail": lambda task: thumbnail(photo(task.finding.id)),
+        "draw_map": draw_map,
+        "incidence_of": incidence_of,
+    }
+    return templates.get_template(f"{name}.jinja").generate(rounds=rounds, warnings=warnings)

@@ -1,13 +1,17 @@
 """The folder that a replay writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec import Struct
 
-from edge_node.reports.exports import write_coverage, write_csv, write_geojson, write_photos
-from edge_node.reports.page import render_page
-from edge_node.reports.season import Season
+from edge_node.errors import InputError
+from edge_node.reports.exports import write_coverage, write_csv, write_geojson
+from edge_node.reports.page import render_report
+from edge_node.reports.photos import Photo, write_photos
+from edge_node.season.entries import Field
+from edge_node.season.rounds import Round
 
 FILES = (
     "findings.geojson",
@@ -15,9 +19,10 @@ FILES = (
     "coverage.geojson",
     "summary.json",
     "report.html",
+    "field.json",
     "photos",
 )
-GEOJSON, CSV, COVERAGE, SUMMARY, REPORT, PHOTOS = FILES
+GEOJSON, CSV, COVERAGE, SUMMARY, REPORT, FIELD, PHOTOS = FILES
 
 
 class Summary(Struct, kw_only=True):
@@ -39,22 +44,37 @@ class Summary(Struct, kw_only=True):
     warnings: list[str]
 
 
-def write_results(folder: Path, season: Season, summary: Summary) -> Summary:
-    """Returns the summary with the season's own figures filled in."""
+def write_results(folder: Path, rounds: Sequence[Round], photo: Photo, summary: Summary) -> Summary:
+    """Returns the summary with the rounds' own figures filled in."""
+    tasks = [task for each in rounds for task in each.tasks]
     summary = msgspec.structs.replace(
         summary,
-        findings=len(season.findings),
-        findings_without_position=sum(not finding.place for finding in season.findings),
-        driven_m=round(season.driven_m, 2),
-        unplaced_m=round(season.unplaced_m, 2),
-        seen_m2=round(season.seen_m2, 2),
-        gap_m2=round(season.gap_m2, 2),
+        findings=len(tasks),
+        findings_without_position=sum(not task.finding.place for task in tasks),
+        **{
+            name: round(sum((getattr(each, name) for each in rounds), 0.0), 2)
+            for name in ("driven_m", "unplaced_m", "seen_m2", "gap_m2")
+        },
     )
-    write_geojson(folder / GEOJSON, season, PHOTOS)
-    write_csv(folder / CSV, season, PHOTOS)
-    write_coverage(folder / COVERAGE, season)
-    write_photos(folder / PHOTOS, season)
+    write_geojson(folder / GEOJSON, rounds, PHOTOS)
+    write_csv(folder / CSV, rounds, PHOTOS)
+    write_coverage(folder / COVERAGE, rounds)
+    write_photos(folder / PHOTOS, rounds, photo)
     with (folder / REPORT).open("x", encoding="utf-8") as page:
-        page.writelines(render_page(season, summary.warnings))
-    (folder / SUMMARY).write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        page.writelines(render_report(rounds, photo, summary.warnings))
+    for number, field in enumerate({each.field.id: each.field for each in rounds}.values(), 1):
+        _write_json(folder / (FIELD if number == 1 else f"field-{number}.json"), field)
+    _write_json(folder / SUMMARY, summary)
     return summary
+
+
+def read_field(path: Path) -> Field:
+    try:
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Field)
+    except ValueError as error:
+        raise InputError(f"{path}: not a field as `replay` saves it ({error}).") from error
+
+
+def _write_json(path: Path, content: Struct) -> None:
+    with path.open("xb") as file:
+        file.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")

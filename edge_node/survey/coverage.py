@@ -1,19 +1,19 @@
 """Which ground was seen, and which was driven over unseen."""
 
-from collections.abc import Iterable
+import cmath
+from collections import deque
 from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
-from edge_node.link.messages import Polygon
-from edge_node.survey.position import Points
+from edge_node.link.messages import Waypoint
+from edge_node.survey.position import Points, no_points
 from edge_node.survey.route import Fit
-from edge_node.survey.view import Step
+from edge_node.survey.view import PAUSED, Step
 
 MISSED_STRIDE = 0.25  # views
-TOLERANCE_DEG = 1e-7  # about a centimetre
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Piece:
     seen: list[Points]
     missed: list[Points]
     driven_m: float
+    followed: bool
+    canopy: Points  # on the cart, gathered since the last piece
 
 
 class Pieces:
@@ -32,23 +34,32 @@ class Pieces:
     def __init__(self) -> None:
         self._last: Step | None = None  # where the last piece ended
         self._last_seen = False
+        self._canopy: deque[Points] = deque(maxlen=8)
 
     def add(self, step: Step, scored: bool) -> Piece | None:
         last = self._last or step
+        if len(step.canopy):
+            self._canopy.append(step.pose.local(step.canopy))
         if not (scored or step.fault):
             return None  # a frame before it and one after it are scored, and overlap
         moved = step.moved_from(last)
         repeat = scored and self._last_seen
         if self._last and (repeat or not scored) and moved < (0.02 if scored else MISSED_STRIDE):
             return None
+        paused = PAUSED in (step.fault, last.fault)
         seen = [step.footprint] if scored else []
         if repeat and moved < 1:
             # Laid again with this piece's fit, so that a receiver's jitter opens no slit.
             seen, missed = [*seen, last.footprint], []
         else:
-            missed = [np.r_[last.footprint, step.footprint]] if moved else []
+            missed = [np.r_[last.footprint, step.footprint]] if moved and not paused else []
         self._last, self._last_seen = step, scored
-        return Piece(step, seen, missed, abs(step.pose.driven_m - last.pose.driven_m))
+        canopy = step.pose.on_cart(np.concatenate([no_points(), *self._canopy]))
+        self._canopy.clear()
+        driven_m = abs(step.pose.driven_m - last.pose.driven_m)
+        return Piece(
+            step, seen, missed, driven_m, step.pose.carried_m == last.pose.carried_m, canopy
+        )
 
 
 @dataclass
@@ -56,6 +67,9 @@ class Sheet:
     """Pieces on the globe, gathered for one message."""
 
     started_s: float
+    row_spacing_m: float
+    view_m: tuple[float, float] = (1.0, 1.0)
+    way: list[Waypoint] = field(default_factory=list)
     seen: list[BaseGeometry] = field(default_factory=list)
     missed: list[BaseGeometry] = field(default_factory=list)
     driven_m: float = 0.0
@@ -63,17 +77,31 @@ class Sheet:
 
     def add(self, piece: Piece, fit: Fit | None) -> None:
         self.driven_m += piece.driven_m
-        if not (fit and fit.turn and fit.reaches(piece.step.pose.at)):
+        self.view_m = piece.step.view.size_m
+        fit = fit if fit and fit.turn and fit.reaches(piece.step.pose.at) else None
+        self.way.append(_waypoint(piece, fit, self.row_spacing_m))
+        if not fit:
             self.unplaced_m += piece.driven_m
             return
         for shapes, outlines in ((self.seen, piece.seen), (self.missed, piece.missed)):
             shapes += [shapely.MultiPoint(fit.lon_lat(points)).convex_hull for points in outlines]
 
 
-def to_polygons(shapes: Iterable[BaseGeometry]) -> list[Polygon]:
-    whole = shapely.union_all(list(shapes)).simplify(TOLERANCE_DEG)
-    return [
-        [np.round(ring.coords, 8).tolist() for ring in (part.exterior, *part.interiors)]
-        for part in shapely.get_parts(whole)
-        if isinstance(part, shapely.Polygon) and not part.is_empty
-    ]
+def _waypoint(piece: Piece, fit: Fit | None, row_spacing_m: float) -> Waypoint:
+    pose, fix, crop, ridge_m = piece.step.pose, None, None, None
+    if fit and (place := fit.place(pose.at, 0)):
+        fix = (
+            place.lat,
+            place.lon,
+            place.accuracy_m,
+            round(cmath.phase(fit.turn * pose.heading), 4),
+        )
+    if len(piece.canopy):
+        points = [piece.canopy.real, piece.canopy.imag]
+        (rear, front), (left, right) = np.percentile(points, [2, 98], axis=1).T.round(2).tolist()
+        crop = (rear, front, left, right)
+        phase = np.angle(np.exp(2j * np.pi * piece.canopy.imag / row_spacing_m).sum())
+        ridge_m = round(float(phase) / (2 * np.pi) * row_spacing_m, 2)
+    odometry = (round(pose.at.real, 3), round(pose.at.imag, 3), round(cmath.phase(pose.heading), 4))
+    driven_m, seen = round(pose.driven_m, 3), bool(piece.seen)
+    return Waypoint(driven_m, pose.stretch, odometry, piece.followed, seen, fix, crop, ridge_m)

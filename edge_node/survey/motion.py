@@ -4,7 +4,7 @@ All depths turn alike in the image, but what lies lower shifts less, and the rig
 all. The swath is measured at the canopy, so the shift that counts is the fastest well-attested one.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from edge_node.settings import Rig
 from edge_node.survey.glance import CELLS_WH, Glance
-from edge_node.survey.position import Points
+from edge_node.survey.position import Points, no_points
 from edge_node.survey.view import View
 
 FEATURE_PX = 14  # each square of this side gives one feature
@@ -43,6 +43,7 @@ class Motion:
     # None where it is the only layer, and so may be the canopy or the soil.
     depth: float | None
     doubt_m: float = 0.0  # from a loose fit
+    canopy: Points = field(default_factory=no_points)  # on the cart now; known only over a depth
 
 
 def find_features(glance: Glance, rig: Rig) -> Features:
@@ -117,8 +118,9 @@ def _canopy(old: Points, new: Points, layer: NDArray[np.bool_], fit_m: float) ->
     if canopy.sum() >= layer.sum() / 2:
         turn, _ = _rigid(old[canopy], new[canopy])
     canopy_shift = complex(np.mean(old[canopy] - turn * new[canopy]))
-    layered = fastest - slowest > max(3 * fit_m, 0.07 * fastest)
-    return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0) if layered else None)
+    if fastest - slowest <= max(3 * fit_m, 0.07 * fastest):
+        return Motion(turn, canopy_shift, None)
+    return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0), canopy=new[canopy])
 
 
 def _rigid(old: Points, new: Points) -> tuple[complex, complex]:

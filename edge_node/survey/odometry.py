@@ -4,20 +4,23 @@ The image leads, since it alone says exactly where a plant of one frame is in th
 the scale where the image may show only soil, and takes over where the image fails.
 """
 
+import cmath
 import math
 from dataclasses import dataclass, replace
 
 from edge_node.settings import Rig
 from edge_node.survey.glance import alike
 from edge_node.survey.motion import DEEPEST, Features, Motion, motion_between
-from edge_node.survey.position import Position
+from edge_node.survey.position import Points, Position, no_points
 from edge_node.survey.view import Pose
 
 # Frames are matched to a reference that is kept for this share of the swath. Errors add up only
 # when it is replaced, so a standing cart does not creep.
 REFERENCE_SWATHS = 0.12
 IMAGE_DOUBT, SOIL_DOUBT, CARRIED_DOUBT = 0.04, 0.6, 0.1  # metres for each metre driven
+BEND_DOUBT_M, PAUSE_DOUBT_M = 2.0, 0.5  # for each radian, and each second, that was not seen
 LONGEST_CARRY_M = 25.0
+BACKING = math.radians(155)
 
 
 @dataclass(frozen=True)
@@ -41,30 +44,36 @@ class Odometry:
         self._rig = rig
         self._reference: tuple[_Mark, Features] | None = None
         self._last: _Mark | None = None  # the latest pose that is known, and not merely assumed
-        self._course = 0j  # of forward, on the globe, as the last carried step had it
+        self._course = 0j  # of forward, on the globe, where the last move showed it
         self._depth = 1.0  # a single layer is taken to be the one that last filled the picture
 
     def advance(
         self, clock_s: float, position: Position | None, features: Features | None
-    ) -> tuple[Pose, bool]:
-        """The pose, and whether the picture is frozen: unchanged, though the cart has moved."""
+    ) -> tuple[Pose, Points, bool]:
+        """The pose, the canopy on the cart, and whether the picture is frozen."""
         now = _Mark(clock_s, position, self._last.pose if self._last else Pose())
         frozen = False
         if features and self._reference:
             mark, reference = self._reference
             move = _move(mark, now)
-            if move and abs(move.offset) > move.tolerance_m + self._reference_m:
-                frozen = alike(reference.glance, features.glance)
-            motion = None if frozen else motion_between(reference, features)
-            if motion and not self._contradicted(motion, move):
-                return self._follow(mark, now, features, motion, move), False
-            if (motion or frozen) and abs(now.pose.at - mark.pose.at) < self._reference_m:
-                # The picture has been wrong since the reference, so GNSS takes over from there.
-                self._last, now = mark, replace(now, pose=mark.pose)
+            motion = motion_between(reference, features)
+            beyond_m = self._beyond_m(motion, move)
+            if motion and move and abs(motion.shift) < self._reference_m / 10:
+                # Two exposures of the same ground differ, so a repeat needs less proof from GNSS.
+                proof_m = (
+                    move.tolerance_m if alike(reference.glance, features.glance) else move.worst_m
+                )
+                frozen = beyond_m > proof_m
+                if frozen and now.pose.carried_m == mark.pose.carried_m:
+                    self._last, now = mark, replace(now, pose=mark.pose)
+            # Fixes can jump, so they overrule a match only after a blind spell: it may be chance.
+            chance = move and now.pose.carried_m > mark.pose.carried_m and beyond_m > move.worst_m
+            if motion and not (frozen or chance):
+                return self._follow(mark, now, features, motion, move), motion.canopy, False
         pose = self._carry(now, seeing=bool(features) and not frozen)
         if features and not frozen:
             self._reference = (replace(now, pose=pose), features)
-        return pose, frozen
+        return pose, no_points(), frozen
 
     @property
     def _reference_m(self) -> float:
@@ -74,11 +83,12 @@ class Odometry:
         """What turning adds to the antenna's move, over the camera's."""
         return (1 - motion.turn) * self._rig.antenna_to_camera
 
-    def _contradicted(self, motion: Motion, move: _Move | None) -> bool:
-        if not move:
-            return False
+    def _beyond_m(self, motion: Motion | None, move: _Move | None) -> float:
+        """By how much GNSS outruns the most that the image can mean."""
+        if not (motion and move):
+            return 0.0
         farthest_m = DEEPEST * abs(motion.shift) + abs(self._swing(motion)) + self._reference_m
-        return abs(move.offset) > farthest_m + move.worst_m
+        return abs(move.offset) - farthest_m
 
     def _follow(
         self, mark: _Mark, now: _Mark, features: Features, motion: Motion, move: _Move | None
@@ -99,9 +109,13 @@ class Odometry:
             driven_m=mark.pose.driven_m + scale * image_m,
             doubt_m=mark.pose.doubt_m + IMAGE_DOUBT * scale * image_m + doubt_m + motion.doubt_m,
         )
-        self._last, self._course = replace(now, pose=pose), 0j
+        self._last = replace(now, pose=pose)
         if image_m + abs(motion.turn - 1) * self._rig.swath_m / 2 > self._reference_m:
             self._reference, self._depth = (self._last, features), motion.depth or self._depth
+            plain = move and abs(move.offset) > 2 * move.tolerance_m
+            self._course = (
+                move.offset * math.copysign(1, motion.shift.real) if move and plain else 0j
+            )
         return pose
 
     def _camera_m(self, motion: Motion, move: _Move) -> float:
@@ -112,18 +126,23 @@ class Odometry:
     def _carry(self, now: _Mark, seeing: bool) -> Pose:
         """Straight on, by GNSS. Bends come back when the local frame is laid on the globe."""
         move = _move(self._last, now) if self._last else None
-        if move and abs(move.offset) <= LONGEST_CARRY_M:
+        if self._last and move and abs(move.offset) <= LONGEST_CARRY_M:
             metres = abs(move.offset)
             if metres < move.tolerance_m:
                 return now.pose
-            course = move.offset / metres
-            sign = -1 if (course * self._course.conjugate()).real < -0.9 and metres < 1 else 1
-            self._course = sign * course
+            bend = abs(cmath.phase(move.offset / self._course)) if self._course else 0.0
+            sign = -1 if bend > BACKING and metres < 1 else 1
+            bend = bend if sign > 0 else math.pi - bend
+            self._course = sign * move.offset
+            # Across a bend, or a pause that could hide one, the frame must not be fitted as one.
+            doubt_m = BEND_DOUBT_M * max(bend - move.tolerance_m / metres, 0)
+            doubt_m += PAUSE_DOUBT_M * max(now.clock_s - self._last.clock_s - 1.5, 0)
             pose = replace(
                 now.pose,
                 at=now.pose.local(complex(sign * metres)),
                 driven_m=now.pose.driven_m + metres,
-                doubt_m=now.pose.doubt_m + CARRIED_DOUBT * metres,
+                doubt_m=now.pose.doubt_m + CARRIED_DOUBT * metres + doubt_m,
+                carried_m=now.pose.carried_m + metres,
             )
         elif seeing or now.position:
             pose = Pose(driven_m=now.pose.driven_m, stretch=now.pose.stretch + 1)

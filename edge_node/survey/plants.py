@@ -4,20 +4,19 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.settings import Field
 from edge_node.survey.looks import Looks, joined
 from edge_node.survey.patches import Patch, find_patches, split
+from edge_node.survey.photos import Photos, take_photos
 from edge_node.survey.position import Points
-from edge_node.survey.view import Step, View
+from edge_node.survey.view import Step
 
 LONGEST_STRIP_M = 4.0  # out of view; a longer one is reported in parts, without waiting for its end
 SAME_PLANT = 0.5  # plant spacings
 SAME_LOOK = 0.02  # views; a standing cart's frames are one look, however many are scored
-PHOTO_M, PHOTO_PX = 0.45, 640
 
 
 @dataclass(frozen=True)
@@ -26,6 +25,7 @@ class Scored:
 
     image: NDArray[np.uint8]  # RGB, of any size
     models: Sequence[Looks]
+    closer: Sequence[Looks] = ()  # around the suspects, for the models that had any
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Sighting:
     score: float
     severity: float
     scores: dict[str, float]
-    photo: bytes
+    tile_m: float
+    photos: Photos
 
 
 @dataclass
@@ -68,7 +69,11 @@ class Plants:
     def add(self, step: Step, scored: Scored) -> None:
         if self._frames and step.moved_from(self._frames[-1].step) < SAME_LOOK:
             return
-        models = [replace(looks, centres=step.pose.local(looks.centres)) for looks in scored.models]
+        models = [
+            joined([grid, *(more for more in scored.closer if more.judge == grid.judge)])
+            for grid in scored.models
+        ]
+        models = [replace(looks, centres=step.pose.local(looks.centres)) for looks in models]
         self._frames.append(_Frame(step, scored.image, models))
 
     def settle(self, now: Step | None) -> list[Sighting]:
@@ -133,19 +138,20 @@ class Plants:
                 for looks, scores in zip(models, part.scores, strict=True)
             ]
             surest = int(margins.argmax())
-            frame = self._best_frame(point)
+            frame, tile_m = self._best_frame(point), models[surest].judge.tile_m
             on_cart = frame.step.pose.on_cart(point)
             yield Sighting(
                 point,
                 # Half a tile, and a canopy a twentieth higher or lower than the swath was taken at.
-                error_m=float(np.hypot(models[surest].judge.tile_m / 2, abs(on_cart) / 20)),
+                error_m=float(np.hypot(tile_m / 2, abs(on_cart) / 20)),
                 step=frame.step,
                 model=models[surest].judge.name,
                 label=max(symptoms[surest], key=symptoms[surest].__getitem__),
                 score=float(worst[surest]),
                 severity=float(part.scores[surest].mean()),
                 scores=_by_name(models, symptoms),
-                photo=_photo(frame, on_cart),
+                tile_m=tile_m,
+                photos=take_photos(frame.image, frame.step.view.rig, on_cart, tile_m),
             )
 
     def _best_frame(self, point: complex) -> _Frame:
@@ -160,15 +166,3 @@ def _by_name(models: list[Looks], symptoms: list[dict[str, float]]) -> dict[str,
         for looks, scores in zip(models, symptoms, strict=True)
         for name, score in scores.items()
     }
-
-
-def _photo(frame: _Frame, on_cart: complex) -> bytes:
-    """The plant is always in the middle; what lies beyond the frame is grey."""
-    view = View(frame.step.view.rig, (frame.image.shape[1], frame.image.shape[0]))
-    side_px = max(PHOTO_M, 2 * frame.models[0].judge.tile_m) / view.m_per_px
-    scale, side = min(1.0, PHOTO_PX / side_px), min(round(side_px), PHOTO_PX)
-    shift = (1 + 1j) * side / 2 - scale * view.in_image(on_cart)
-    warp = np.array([[scale, 0, round(shift.real)], [0, scale, round(shift.imag)]], float)
-    crop = cv2.warpAffine(frame.image, warp, (side, side), borderValue=(128, 128, 128))
-    bgr = cv2.cvtColor(crop, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, 85])[1].tobytes()

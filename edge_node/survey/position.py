@@ -47,5 +47,9 @@ class Position:
         return np.stack([self.lon + wrapped(np.array(lon) - self.lon), lat], 1)
 
 
+def no_points() -> Points:
+    return np.empty(0, complex)
+
+
 def wrapped(degrees: ArrayLike) -> NDArray[np.float64]:
     return np.asarray((np.asarray(degrees) + 180) % 360 - 180, float)

@@ -7,6 +7,7 @@ pose. A fix counts for less the more doubt lies between it and that pose.
 import math
 from collections import deque
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from edge_node.survey.view import Step
 
 KEPT_M = 60.0
 APART_M = 0.05  # steps closer than this add nothing, and a long stop would drown out the rest
+LONGEST_SPIKE = 8  # fixes
 NEAREST = 120  # fixes in a fit
 BASELINE_M = 1.5  # of fixes, before the heading is worth having
 LONGEST_BRIDGE_M = 2.0  # of error beyond the receiver's own; past it there is no position
@@ -61,23 +63,41 @@ class Route:
     def __init__(self, rig: Rig) -> None:
         self._rig = rig
         self._steps: deque[Step] = deque()
+        self._onward = 0j  # all the way, on the cart: forward, unless `forward` is set wrongly
         self._unkept: Step | None = None
         self._fixed: deque[tuple[Step, Position]] = deque()
 
     def add(self, step: Step) -> None:
         if not self._steps or _apart(self._steps[-1], step):
+            self._onward += self._steps[-1].pose.on_cart(step.pose.at) if self._steps else 0
             # With the step before, or the end of a stop would be smeared over the next metres.
             self._steps += [self._unkept, step] if self._unkept else [step]
             self._unkept = None
         else:
             self._unkept = step
         if step.position and (not self._fixed or _apart(self._fixed[-1][0], step)):
+            self._drop_spike(step, step.position)
             self._fixed.append((step, step.position))
         oldest_m = step.pose.driven_m - KEPT_M
         while len(self._steps) > 1 and self._steps[0].pose.driven_m < oldest_m:
             self._steps.popleft()
         while self._fixed and self._fixed[0][0].pose.driven_m < oldest_m:
             self._fixed.popleft()
+
+    def _drop_spike(self, step: Step, position: Position) -> None:
+        """Forget the last few fixes if they jumped away, and this one is back on the way."""
+        antenna = -self._rig.antenna_to_camera
+        for back, (other, fix) in enumerate(islice(reversed(self._fixed), LONGEST_SPIKE + 1)):
+            image_m = abs(step.pose.local(antenna) - other.pose.local(antenna))
+            room_m = 2 * math.hypot(fix.jitter_m, position.jitter_m) + image_m / 2
+            room_m += position.drift_m_per_s * (step.clock_s - other.clock_s)
+            if (
+                abs(abs(fix.offset(position)) - image_m)
+                < room_m + step.pose.doubt_m - other.pose.doubt_m
+            ):
+                for _ in range(back if other.pose.carried_m == step.pose.carried_m else 0):
+                    self._fixed.pop()
+                return
 
     def surrounds(self, step: Step) -> bool:
         """Whether later fixes would add little to the fit at this step."""
@@ -138,13 +158,16 @@ class Route:
         # Neighbouring fixes err together, so their errors are averaged and not taken to cancel.
         leverage = np.sum(wide * np.abs(arms) ** 2)
         lever = np.sum(wide * np.abs(arms) * error_m) / leverage if leverage > 1e-6 else math.inf
+        # A cart that seems to go backward or sideways has its antenna on the wrong side too.
+        askew = abs(self._onward) > 0.5 and self._onward.real < abs(self._onward) / 2
+        mounting_m = abs(antenna * (1 - self._onward / abs(self._onward))) if askew else 0.0
         return Fit(
             origin,
             pivot=complex(close @ local),
             shift=complex(close @ globe),
             turn=turn if lever < 1 else 0j,
             receiver_m=float(close @ np.hypot(accuracy_m, slack_m)),
-            bridge_m=float(close @ np.abs(doubt_m)),
+            bridge_m=math.hypot(close @ np.abs(doubt_m), mounting_m),
             lever=min(float(lever), 1.0),
         )
 

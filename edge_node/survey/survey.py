@@ -8,10 +8,11 @@ import numpy as np
 
 from edge_node.link.messages import Coverage, Finding, Place
 from edge_node.settings import Settings
-from edge_node.survey.coverage import Piece, Pieces, Sheet, to_polygons
+from edge_node.survey.coverage import Piece, Pieces, Sheet
 from edge_node.survey.plants import SAME_PLANT, Plants, Scored, Sighting
 from edge_node.survey.position import Position
 from edge_node.survey.route import Route
+from edge_node.survey.shapes import to_polygons
 from edge_node.survey.view import Step
 
 PATIENCE_M, PATIENCE_S = 15.0, 30.0  # for the fix to come back, before going on without it
@@ -46,7 +47,10 @@ class Survey:
             self._pieces.append(piece)
         messages += self._release(step)
         sheet = self._sheet
-        if sheet and (sheet.driven_m >= SHEET_M or step.clock_s - sheet.started_s >= SHEET_S):
+        # A finding's row is derived from the way, so the way follows it at once.
+        if sheet and (
+            messages or sheet.driven_m >= SHEET_M or step.clock_s - sheet.started_s >= SHEET_S
+        ):
             messages += self._coverage()
         return messages
 
@@ -74,7 +78,9 @@ class Survey:
             self._pieces and self._pieces[0].step.clock_s < open_s and ready(self._pieces[0].step)
         ):
             piece = self._pieces.popleft()
-            self._sheet = self._sheet or Sheet((now or piece.step).clock_s)
+            self._sheet = self._sheet or Sheet(
+                (now or piece.step).clock_s, self._settings.field.row_spacing_m
+            )
             self._sheet.add(piece, self._route.fit(piece.step))
         return findings
 
@@ -97,7 +103,10 @@ class Survey:
             scores={name: round(score, 4) for name, score in sighting.scores.items()},
             model=sighting.model,
             frame=sighting.step.name,
-            photo=sighting.photo,
+            photo=sighting.photos.close,
+            photo_m=sighting.photos.close_m,
+            tile_m=sighting.tile_m,
+            surroundings=sighting.photos.wide,
         )
 
     def _met_before(self, place: Place, driven_m: float) -> bool:
@@ -123,4 +132,6 @@ class Survey:
                 missed=to_polygons(sheet.missed),
                 driven_m=round(sheet.driven_m, 3),
                 unplaced_m=round(sheet.unplaced_m, 3),
+                view_m=sheet.view_m,
+                way=sheet.way,
             )

@@ -5,7 +5,7 @@ pixels. On the cart it is forward + i right, in metres from the ground under the
 In the local frame it is the same, as the cart stood when the odometry last started afresh.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -13,9 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.settings import Rig
-from edge_node.survey.position import Points, Position
+from edge_node.survey.position import Points, Position, no_points
 
 P = TypeVar("P", complex, Points)
+PAUSED = "paused"  # a fault that is the driver's wish, and leaves no gap
 _IMAGE_TO_CART = {"up": 1j, "left": -1 + 0j, "down": -1j, "right": 1 + 0j}
 
 
@@ -41,11 +42,22 @@ class View:
         width, height = self.size_wh
         return self.on_cart(np.array([0, width, width + 1j * height, 1j * height]))
 
+    @property
+    def size_m(self) -> tuple[float, float]:
+        """Along the way, and across it."""
+        return 2 * abs(float(self.corners[0].real)), 2 * abs(float(self.corners[0].imag))
+
     def reach(self, points: Points, margin_m: float = 0.0) -> NDArray[np.float64]:
         """How far out points on the cart lie: 0 in the middle, 1 at the margin round the edge."""
         corner = self.corners[0]
         ahead = np.abs(points.real) / (abs(corner.real) + margin_m)
         return np.asarray(np.maximum(ahead, np.abs(points.imag) / (abs(corner.imag) + margin_m)))
+
+    def leading_edge(self, onward: complex) -> str:
+        """What `forward` should be, for a cart that seems to go this way."""
+        return max(
+            _IMAGE_TO_CART, key=lambda edge: (onward / self._turn * _IMAGE_TO_CART[edge]).real
+        )
 
     @property
     def _turn(self) -> complex:
@@ -60,6 +72,7 @@ class Pose:
     heading: complex = 1 + 0j  # of length one
     driven_m: float = 0.0
     doubt_m: float = 0.0  # grows along the way; between two poses, the difference is a 95% radius
+    carried_m: float = 0.0  # the part of driven_m that the image could not follow
     stretch: int = 0  # counts the fresh starts; poses of different stretches cannot be compared
 
     def local(self, points: P) -> P:
@@ -80,6 +93,7 @@ class Step:
     view: View
     pose: Pose
     fault: str | None  # why the frame shows nothing that can be judged
+    canopy: Points = field(default_factory=no_points)  # on the cart: where the crop stands
 
     @cached_property
     def footprint(self) -> Points:

@@ -1,4 +1,4 @@
-"""Whether the image and GNSS agree on how far the cart goes, as they do if the swath is right."""
+"""Whether the rig's settings fit how the image moves against GNSS."""
 
 from edge_node.survey.view import Step
 
@@ -7,13 +7,14 @@ SHORTEST_LEG_M, ENOUGH_M = 1.5, 8.0
 AGREEING = (0.8, 1.25)
 
 
-class ScaleCheck:
+class RigCheck:
     def __init__(self) -> None:
         self._start: Step | None = None
         self._image_m = self._gnss_m = 0.0
+        self._onward = 0j
 
-    def add(self, step: Step) -> float | None:
-        """Every few metres where they disagree: the image's metres for each of GNSS's."""
+    def add(self, step: Step) -> str | None:
+        """What is wrong, every few metres for as long as something is."""
         start = self._start
         if not (step.position and start and start.position):
             self._start = step
@@ -29,7 +30,17 @@ class ScaleCheck:
         antenna = -step.view.rig.antenna_to_camera
         self._image_m += abs(step.pose.local(antenna) - start.pose.local(antenna))
         self._gnss_m += gnss_m
+        self._onward += start.pose.on_cart(step.pose.at)
         if self._gnss_m < ENOUGH_M:
             return None
         ratio, self._image_m, self._gnss_m = self._image_m / self._gnss_m, 0.0, 0.0
-        return None if AGREEING[0] < ratio < AGREEING[1] else ratio
+        onward, self._onward = self._onward, 0j
+        if not AGREEING[0] < ratio < AGREEING[1]:
+            return (
+                f"The picture moves {ratio:.2f} m for each metre that GNSS reports, so plants "
+                "may be miscounted and misplaced. Check `swath_m`, and that the camera looks down."
+            )
+        if abs(onward) > ENOUGH_M / 2 and onward.real < abs(onward) / 2:
+            edge = step.view.leading_edge(onward)
+            return f"Positions are off, as `forward` is wrong: the edge that leads is `{edge}`."
+        return None

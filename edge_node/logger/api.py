@@ -1,0 +1,162 @@
+"""What the crew page asks of the logger. docs/crew.md lists the paths."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from fastapi import FastAPI, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from fastapi.staticfiles import StaticFiles
+
+from edge_node.link.messages import Mode
+from edge_node.logger.board import Board, Sheet
+from edge_node.logger.carts import Carts
+from edge_node.reports.map import draw_map
+from edge_node.reports.page import render_list, render_report
+from edge_node.season.entries import AnyEntry, read_boundary
+from edge_node.season.fields import origin_of
+
+PAGE = Path(__file__).with_name("page")
+LONGEST_WAIT_S, LOOK_S = 8.0, 0.04
+LARGEST_BODY = 5_000_000
+T = TypeVar("T")
+
+
+class _Order(msgspec.Struct):
+    node: str
+    mode: Mode
+    field: str | None = None
+
+
+class _Boundary(msgspec.Struct):
+    geojson: str
+
+
+def make_api(board: Board, carts: Carts) -> FastAPI:
+    app = FastAPI(openapi_url=None)
+    app.state.stopping = False
+    app.mount("/page", StaticFiles(directory=PAGE))
+
+    def sheet_of(key: str) -> Sheet:
+        if key not in board.snapshot.sheets:
+            raise HTTPException(404, "There is no such round.")
+        return board.snapshot.sheets[key]
+
+    @app.get("/")
+    def page() -> Response:
+        return FileResponse(PAGE / "index.html")
+
+    @app.get("/api/state")
+    async def state(round: str = "", have: str = "", epoch: str = "", since: int = 0) -> Response:
+        """What has changed for a phone that has one round as of a version. It waits for news."""
+        since, deadline = since if epoch == board.epoch else 0, time.monotonic() + LONGEST_WAIT_S
+        while (
+            board.snapshot.version == since
+            and time.monotonic() < deadline
+            and not app.state.stopping
+        ):
+            await asyncio.sleep(LOOK_S)
+        return await run_in_threadpool(lambda: _json(_state(board, round, have, since)))
+
+    @app.post("/api/entries")
+    async def enter(request: Request) -> Response:
+        await run_in_threadpool(board.enter, await _body(request, list[AnyEntry]))
+        return _json({"epoch": board.epoch, "version": board.snapshot.version})
+
+    @app.post("/api/boundary")
+    async def boundary(request: Request) -> Response:
+        """Only reads the file; an edit then saves the polygons."""
+        try:
+            return _json(read_boundary((await _body(request, _Boundary)).geojson))
+        except ValueError as error:
+            raise HTTPException(422, f"{error}.") from error
+
+    @app.get("/api/map")
+    def map_of(round: str) -> Response:
+        return _json(draw_map(sheet_of(round).round))
+
+    @app.get("/api/carts")
+    def all_carts() -> Response:
+        return _json([{"silent_s": cart.silent_s, "status": cart.status} for cart in carts.all()])
+
+    @app.post("/api/orders")
+    async def order(request: Request) -> Response:
+        wish = await _body(request, _Order)
+        fields = {field.id: field for field in board.snapshot.fields}
+        try:
+            carts.order(wish.node, wish.mode, fields[wish.field] if wish.field else None)
+        except KeyError as error:
+            raise HTTPException(404, "There is no such cart or field.") from error
+        return _json({})
+
+    @app.get("/photos/{finding}/{kind}")
+    def photo(finding: str, kind: Literal["photo", "surroundings"]) -> Response:
+        if not (jpeg := board.store.photo(finding, kind)):
+            raise HTTPException(404, "There is no such photograph.")
+        keep = {"Cache-Control": "private, max-age=31536000, immutable"}
+        return Response(jpeg, headers=keep, media_type="image/jpeg")
+
+    @app.get("/report.html")
+    def report(round: str = "") -> Response:
+        sheets = [sheet_of(round)] if round else board.snapshot.sheets.values()
+        text = "".join(render_report([sheet.round for sheet in sheets], board.store.photo))
+        return Response(text, media_type="text/html")
+
+    @app.get("/list.html")
+    def walking_list(round: str) -> Response:
+        text = "".join(render_list(sheet_of(round).round, board.store.photo))
+        return Response(text, media_type="text/html")
+
+    return app
+
+
+def _state(board: Board, key: str, have: str, since: int) -> dict[str, object]:
+    snapshot = board.snapshot
+    rounds = [sheet.round for sheet in snapshot.sheets.values()]
+    latest = max(rounds, key=lambda each: each.runs[-1].time or 0, default=None)
+    sheet = snapshot.sheets.get(key) or (snapshot.sheets[latest.key] if latest else None)
+    state: dict[str, object] = {
+        "epoch": board.epoch,
+        "version": snapshot.version,
+        "fields": [{"field": field, "origin": origin_of(field)} for field in snapshot.fields],
+        "rounds": [{"key": r.key, "field": r.field.id, "number": r.number} for r in rounds],
+        "round": None,
+    }
+    if sheet:
+        shown, whole = sheet.round, sheet.round.key != have or since < sheet.whole_since
+        state["round"] = {
+            "key": shown.key,
+            "field": shown.field.id,
+            "whole": whole,
+            "tasks": [task for version, task in sheet.tasks.values() if whole or version > since],
+            "last_row": max(shown.rows, default=1),
+            "to_cover": shown.to_cover,
+            "runs": [
+                {"id": run.id, "node": run.node, "time": run.time, **shown.rows_of(run)}
+                for run in shown.runs
+            ],
+        }
+    return state
+
+
+async def _body(request: Request, kind: type[T]) -> T:
+    # A form on another site cannot send this type, and a script there must ask first.
+    if request.headers.get("content-type") != "application/json":
+        raise HTTPException(415, "Send application/json.")
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > LARGEST_BODY:
+            raise HTTPException(413, f"More than {LARGEST_BODY} bytes.")
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except ValueError as error:
+        raise HTTPException(422, f"{error}.") from error
+
+
+def _json(content: object) -> Response:
+    encoded = msgspec.json.encode(content, enc_hook=lambda point: (point.real, point.imag))
+    return Response(encoded, headers={"Cache-Control": "no-store"}, media_type="application/json")

@@ -1,0 +1,130 @@
+// Findings, seen ground and gaps on a canvas, in metres, with no base layer.
+//
+// While a finger moves the map, the last drawing is shifted as a picture. It is drawn afresh when
+// the finger rests, so the size of the field has no bearing on how smoothly it moves.
+
+import { card, doneLine } from "./card.js";
+import { button, fillIfChanged, h } from "./dom.js";
+import { ask, state, tasks } from "./sync.js";
+
+const COLOURS = { seen: "#bfe0ae", gap: "#f5a800", open: "#d4160b", done: "#444" };
+const REFRESH_MS = 3000, REST_MS = 120;
+
+export function mapView() {
+  const canvas = h("canvas", { "aria-label": "Map, with north at the top" });
+  const [picked, still] = [h("div"), h("canvas")];
+  const context = canvas.getContext("2d");
+  const fingers = new Map();
+  let map, ground, view, drawnView, list = [], pickedId, restTimer, dragged, fetched = { at: -Infinity };
+
+  function fit() {
+    const [left, top, width, height] = map.box;
+    const scale = Math.min(canvas.clientWidth / width, canvas.clientHeight / height);
+    view = { scale, x: canvas.clientWidth / 2 - scale * (left + width / 2), y: canvas.clientHeight / 2 - scale * (top + height / 2) };
+    draw();
+  }
+  const onScreen = ([x, y]) => [view.x + view.scale * x, view.y + view.scale * y];
+
+  function draw() {
+    if (!view || !canvas.isConnected) return;
+    const [width, height, ratio] = [canvas.clientWidth, canvas.clientHeight, devicePixelRatio];
+    [still.width, still.height] = [canvas.width, canvas.height] = [width * ratio, height * ratio];
+    const pen = still.getContext("2d");
+    pen.setTransform(ratio * view.scale, 0, 0, ratio * view.scale, ratio * view.x, ratio * view.y);
+    for (const kind of ["seen", "gap"]) {
+      pen.fillStyle = COLOURS[kind];
+      pen.fill(ground[kind], "evenodd");
+    }
+    pen.setTransform(ratio, 0, 0, ratio, 0, 0);
+    const radius = Math.min(9, Math.max(1.5, view.scale / 7));
+    for (const task of list) {
+      const [x, y] = task.id in map.dots ? onScreen(map.dots[task.id]) : [];
+      if (!(x > 0 && y > 0 && x < width && y < height)) continue;
+      pen.fillStyle = COLOURS[task.state === "open" ? "open" : "done"];
+      pen.beginPath();
+      pen.arc(x, y, task.id === pickedId ? radius + 5 : radius, 0, 2 * Math.PI);
+      pen.fill();
+    }
+    Object.assign(pen, { fillStyle: "#000", font: "bold 15px system-ui", textAlign: "center", textBaseline: "middle" });
+    const every = Math.ceil(26 / view.scale / 1.5);
+    for (const [row, at] of Object.entries(map.rows)) if ((row - 1) % every === 0) pen.fillText(row, ...onScreen(at));
+    const metres = 10 ** Math.floor(Math.log10(150 / view.scale));
+    pen.fillRect(10, height - 14, metres * view.scale, 4);
+    pen.textAlign = "left";
+    pen.fillText(`${metres} m`, 10, height - 26);
+    drawnView = view;
+    shift();
+  }
+
+  function shift() {
+    const [scale, ratio] = [view.scale / drawnView.scale, devicePixelRatio];
+    context.resetTransform();
+    context.clearRect(0, 0, canvas.width, canvas.height);
+    context.setTransform(scale, 0, 0, scale, ratio * (view.x - scale * drawnView.x), ratio * (view.y - scale * drawnView.y));
+    context.drawImage(still, 0, 0);
+  }
+
+  function move(factor, [x, y], [toX, toY] = [x, y]) {
+    if (!view) return;
+    view = { scale: view.scale * factor, x: toX - factor * (x - view.x), y: toY - factor * (y - view.y) };
+    shift();
+    clearTimeout(restTimer);
+    restTimer = setTimeout(draw, REST_MS);
+  }
+
+  const at = (event) => [event.offsetX, event.offsetY];
+  const apart = (a, b) => Math.hypot(a[0] - b[0], a[1] - b[1]);
+  canvas.onpointerdown = (event) => {
+    canvas.setPointerCapture(event.pointerId);
+    fingers.set(event.pointerId, at(event));
+    dragged = 0;
+  };
+  canvas.onpointermove = (event) => {
+    const from = fingers.get(event.pointerId);
+    if (!from) return;
+    const [, other] = [...fingers].find(([id]) => id !== event.pointerId) ?? [];
+    if (other) move(apart(at(event), other) / apart(from, other) || 1, other);
+    else move(1, from, at(event));
+    dragged += apart(from, at(event));
+    fingers.set(event.pointerId, at(event));
+  };
+  canvas.onpointerup = canvas.onpointercancel = (event) => fingers.delete(event.pointerId);
+  canvas.onwheel = (event) => {
+    event.preventDefault();
+    move(2 ** (-event.deltaY / 400), at(event));
+  };
+  canvas.onclick = (event) => {
+    if (dragged > 12 || !map) return;
+    const near = Object.entries(map.dots).map(([id, dot]) => [apart(onScreen(dot), at(event)), id]);
+    pickedId = near.filter(([pixels]) => pixels < 30).sort((a, b) => a[0] - b[0])[0]?.[1];
+    update();
+  };
+
+  async function fetchGround() {
+    if (fetched.version === state.version || performance.now() - fetched.at < REFRESH_MS) return;
+    fetched = { version: state.version, at: Infinity };
+    try {
+      map = await ask(`/api/map?round=${state.round.key}`);
+      if (map) ground = { seen: new Path2D(map.seen), gap: new Path2D(map.gaps) };
+      if (map && !view) fit();
+      else if (map) draw();
+    } catch {
+      fetched.version = null; // out of range: the banner says so, and the old map stays
+    }
+    fetched.at = performance.now();
+  }
+  const timer = setInterval(() => (canvas.isConnected ? fetchGround() : clearInterval(timer)), 1000);
+
+  function update() {
+    list = tasks().filter((task) => task.state !== "held");
+    const task = list.find((each) => each.id === pickedId);
+    fillIfChanged(picked, task ?? null, () => task && (task.state === "open" ? card(task) : doneLine(task)));
+    if (map && !fingers.size) draw();
+    fetchGround();
+  }
+
+  const zoom = (factor) => () => move(factor, [canvas.clientWidth / 2, canvas.clientHeight / 2]);
+  const key = Object.entries(COLOURS).map(([name, colour]) => [h("span.key", { style: `background: ${colour}` }), name]);
+  const buttons = h("div.buttons", null, button("Zoom out", zoom(0.5)), button("Fit", () => map && fit()), button("Zoom in", zoom(2)));
+  return { element: h("section", null, canvas, h("p", null, "North is up.", key), buttons, picked), update };
+}

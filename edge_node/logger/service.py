@@ -1,0 +1,50 @@
+"""The logger with all its parts running."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from edge_node.link.receiver import open_receiver
+from edge_node.logger.alerts import open_alerts
+from edge_node.logger.api import make_api
+from edge_node.logger.board import Board
+from edge_node.logger.carts import Carts
+from edge_node.logger.store import Store
+from edge_node.logger.web import Web
+from edge_node.season.rounds import Round
+from edge_node.season.tasks import Task
+from edge_node.threads import alongside
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Logger:
+    endpoint: str
+    board: Board
+    web: Web | None
+
+
+@contextmanager
+def running_logger(
+    data: Path, listen: str, http: str | None, alerts: str | None, stop: threading.Event
+) -> Iterator[Logger]:
+    """`stop` is set if any part fails."""
+    with ExitStack() as stack:
+        receiver = stack.enter_context(open_receiver(listen))
+        alert = stack.enter_context(open_alerts(alerts))
+
+        def announce(round_: Round, task: Task) -> None:
+            alert(round_, task)
+            where = "no row" if task.row is None else f"row {task.row} at {task.along_m} m"
+            log.info("%s: %r in %r, %s", task.id, task.symptom, round_.field.name, where)
+
+        board, carts = Board(stack.enter_context(closing(Store(data))), announce), Carts()
+        web = Web(make_api(board, carts), http, data) if http else None
+        serve = partial(receiver.serve, board.commit, hear=carts.hear)
+        stack.enter_context(alongside(stop, serve, board.work, *([web.serve] if web else [])))
+        yield Logger(receiver.endpoint, board, web)

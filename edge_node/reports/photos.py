@@ -1,0 +1,55 @@
+"""The findings' photographs: as files, inside a page, and as a data set."""
+
+import base64
+import io
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from edge_node.season.rounds import Round
+from edge_node.season.tasks import PULLED
+
+Photo = Callable[[str], bytes]  # by the finding's id
+THUMBNAIL_PX = 320
+
+
+def write_photos(folder: Path, rounds: Sequence[Round], photo: Photo) -> None:
+    folder.mkdir()
+    for task in (task for each in rounds for task in each.tasks if task.finding.photo_m):
+        (folder / f"{task.id}.jpg").write_bytes(photo(task.finding.id))
+
+
+def thumbnail(jpeg: bytes) -> str:
+    """As a data URL."""
+    small = io.BytesIO()
+    if image := _decoded(jpeg):
+        image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), reducing_gap=1)
+        image.save(small, "JPEG", quality=80)
+    return "data:image/jpeg;base64," + base64.b64encode(small.getvalue()).decode()
+
+
+def write_data_set(folder: Path, rounds: Sequence[Round], photo: Photo) -> int:
+    """A folder for each class, of the tile in the middle of each plant that the crew has judged."""
+    folder.mkdir(parents=True)
+    count = 0
+    for task in (task for each in rounds for task in each.tasks):
+        judged = task.state in (*PULLED, "healthy")
+        if judged and (image := _decoded(photo(task.finding.id))):
+            label = "healthy" if task.state == "healthy" else task.symptom
+            name = re.sub(r"\W+", "-", label.casefold()).strip("-")[:60] or "unnamed"
+            margin = round(image.width * max(1 - task.finding.tile_m / task.finding.photo_m, 0) / 2)
+            (folder / name).mkdir(exist_ok=True)
+            tile = image.crop((margin, margin, image.width - margin, image.height - margin))
+            tile.save(folder / name / f"{task.id}.png")
+            count += 1
+    return count
+
+
+def _decoded(jpeg: bytes) -> Image.Image | None:
+    try:
+        with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
+            return image.convert("RGB")
+    except (OSError, Image.DecompressionBombError):
+        return None  # one cart's bad photograph must not cost the rest

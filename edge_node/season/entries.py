@@ -1,0 +1,105 @@
+"""What people enter. Entries are only ever added; what they amount to is derived."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+import shapely
+from msgspec import Meta, Struct
+
+from edge_node.link.messages import Amount, Id, Latitude, Longitude, Polygon, Probability
+from edge_node.survey.shapes import parts, to_polygons
+
+Text = Annotated[str, Meta(max_length=200)]
+Symptom = Annotated[str, Meta(max_length=60)]
+Row = Annotated[int, Meta(ge=-10_000, le=10_000)]
+Judgement = Literal["open", "removed", "healthy", "not-found", "other"]
+
+
+class Line(Struct, frozen=True, forbid_unknown_fields=True):
+    """Along one ridge, from its first plant. Metres along every row count from that end."""
+
+    start: tuple[Longitude, Latitude]
+    end: tuple[Longitude, Latitude]
+    accuracy_m: Amount
+
+    def __post_init__(self) -> None:
+        if self.start == self.end:
+            raise ValueError("the line starts where it ends")
+
+
+class Field(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    version: Literal[1] = 1
+    id: Id
+    name: Text = ""
+    variety: Text = ""
+    lot: Text = ""
+    line: Line | None = None
+    line_row: Row = 1
+    rows_to: Literal["left", "right"] = "right"  # of the line, their numbers rise
+    founder: str | None = None  # the run that the line was taken from
+    boundary: list[Polygon] | None = None
+    threshold: Probability = 0.0  # findings below it are held back from the crew
+    tolerance_percent: Annotated[float, Meta(ge=0, le=100)] | None = None
+    plants: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # as counted, in its known rows
+    round_days: Annotated[float, Meta(gt=0, le=365)] = 4.0  # a longer pause ends a round
+
+
+class Entry(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower):
+    id: Id  # made by the phone, so that sending it twice does no harm
+
+
+class Verdict(Entry, frozen=True, kw_only=True):
+    finding: Id
+    state: Judgement  # `other` is removed, for another symptom; `open` takes a verdict back
+    symptom: Symptom = ""
+    note: Text = ""
+    over: str | None = None  # the verdict that the phone was showing
+
+    def __post_init__(self) -> None:
+        if self.state == "other" and not self.symptom.strip():
+            raise ValueError("another symptom needs its name")
+
+
+class Missed(Entry, frozen=True, kw_only=True):
+    """A sick plant that the crew found, and removed, without the cart."""
+
+    run: Id  # any of the round's
+    row: Row
+    along_m: Annotated[float, Meta(ge=0, le=100_000)]
+    symptom: Annotated[str, Meta(min_length=1, max_length=60)]
+
+
+class Renumber(Entry, frozen=True, kw_only=True):
+    """Corrects a run whose receiver was too coarse to tell the row in which it began."""
+
+    run: Id
+    ridges: Row  # to the right of the field's line
+
+
+class Edit(Entry, frozen=True, kw_only=True):
+    field: Id
+    changes: dict[str, Any]  # to the keys of Field
+
+    def __post_init__(self) -> None:
+        try:
+            msgspec.convert(self.changes | {"id": self.field}, Field)
+        except msgspec.ValidationError as error:
+            raise ValueError(str(error)) from error
+
+
+AnyEntry = Verdict | Missed | Renumber | Edit
+
+
+def read_boundary(geojson: str) -> list[Polygon]:
+    """Raises ValueError."""
+    try:
+        shape = shapely.force_2d(shapely.from_geojson(geojson.lstrip("\ufeff")))
+    except shapely.errors.ShapelyError as error:
+        raise ValueError(f"the boundary is not GeoJSON ({error})") from error
+    polygons = to_polygons(parts(shapely.make_valid(shape)))
+    if not polygons:
+        raise ValueError("the boundary holds no polygon")
+    try:
+        return msgspec.convert(polygons, list[Polygon])
+    except msgspec.ValidationError as error:
+        raise ValueError("the boundary is not in degrees; export it in WGS 84") from error

@@ -1,0 +1,100 @@
+"""All messages and entries, sorted by what they are about."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from edge_node.link.messages import Body, Coverage, Finding, Health, Run
+from edge_node.season.entries import AnyEntry, Edit, Missed, Renumber, Verdict
+from edge_node.season.passes import Pass, find_passes
+
+
+@dataclass
+class RunLog:
+    node: str
+    start: Run
+    findings: list[tuple[int, Finding]] = field(default_factory=list)  # with their place in line
+    coverage: list[Coverage] = field(default_factory=list)
+    health: Health | None = None
+    missed: list[tuple[int, Missed]] = field(default_factory=list)
+    ridges: int = 0
+    changed: int = 0
+
+    @property
+    def id(self) -> str:
+        return self.start.run
+
+    @property
+    def time(self) -> float | None:
+        """A live run may start before its receiver knows the time."""
+        return self.start.time or (self.health.time if self.health else None)
+
+    def frozen(self) -> "RunLog":
+        """A copy that other threads can read while this one grows."""
+        return replace(
+            self, findings=[*self.findings], coverage=[*self.coverage], missed=[*self.missed]
+        )
+
+    @cached_property
+    def passes(self) -> list[Pass]:
+        return find_passes(self.start, self.coverage)
+
+
+class Ledger:
+    """`changed` numbers let a reader tell what it must derive again."""
+
+    def __init__(self) -> None:
+        self.runs: dict[str, RunLog] = {}
+        self.edits: dict[str, dict[str, Any]] = defaultdict(dict)  # by field
+        self.verdicts: dict[str, list[tuple[int, Verdict]]] = defaultdict(list)  # by finding
+        self.changed = 0
+        self._run_of: dict[str, RunLog] = {}  # by finding
+
+    def add(self, node: str, body: Body) -> None:
+        self.changed += 1
+        if body.run not in self.runs:
+            # A logger that starts on an empty store can meet a run in its middle.
+            start = Run(
+                id=body.run,
+                run=body.run,
+                time=None if isinstance(body, Coverage) else body.time,
+                recording=body.run,
+                field=None,
+                row_spacing_m=0.75,
+                plant_spacing_m=0.3,
+            )
+            self.runs[body.run] = RunLog(node, start)
+        run = self.runs[body.run]
+        run.changed = self.changed
+        if isinstance(body, Finding):
+            run.findings.append((self.changed, body))
+            self._run_of[body.id] = run
+        elif isinstance(body, Health):
+            run.health = body
+        else:
+            vars(run).pop("passes", None)
+            if isinstance(body, Run):
+                run.start = body
+            else:
+                run.coverage.append(body)
+
+    def enter(self, entry: AnyEntry) -> None:
+        self.changed += 1
+        if isinstance(entry, Edit):
+            self.edits[entry.field] |= entry.changes
+            return
+        if isinstance(entry, Verdict):
+            self.verdicts[entry.finding].append((self.changed, entry))
+        run = (
+            self._run_of.get(entry.finding)
+            if isinstance(entry, Verdict)
+            else self.runs.get(entry.run)
+        )
+        if run:
+            run.changed = self.changed
+            if isinstance(entry, Renumber):
+                run.ridges += entry.ridges
+            elif isinstance(entry, Missed):
+                run.missed.append((self.changed, entry))
+                self._run_of[entry.id] = run

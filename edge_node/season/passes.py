@@ -1,0 +1,161 @@
+"""Cutting a run's way into passes: the straight parts between its turns."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.link.messages import Coverage, Run, Waypoint
+from edge_node.survey.position import Points, Position
+
+Numbers = NDArray[np.float64]
+Span = tuple[float, float]
+STRAIGHT = np.radians(16)  # the most that the heading changes within WINDOW_M either way
+WINDOW_M, SHORTEST_M, HEADING_OVER_M = 1.0, 1.5, 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pass:
+    """Along a pass, `onward_m` counts from its start, and falls while the cart backs."""
+
+    stretch: int
+    driven_m: Numbers
+    onward_m: Numbers
+    ends: tuple[complex, complex]  # of its ridge, in the odometry's frame
+    headings: tuple[complex, complex]  # there
+    fixes: Numbers  # (n, 4) as in a waypoint, with NaN for none
+    ridge_m: float  # to the right of the camera; other ridges are counted from this one
+    ridges: range  # that it sees, counted to the right
+    seen: list[Span]
+    crop: Span | None  # its first and last plant
+    whole: tuple[bool, bool]  # whether it saw that the row truly begins, and ends, there
+
+    @property
+    def extent(self) -> Span:
+        return self.crop or (float(self.onward_m.min()), float(self.onward_m.max()))
+
+    @property
+    def placed(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.fixes[:, 0])
+
+    def onward_at(self, driven_m: Numbers) -> Numbers:
+        within_m = np.clip(driven_m, self.driven_m[0], self.driven_m[-1])
+        return np.asarray(np.interp(within_m, self.driven_m, self.onward_m) + driven_m - within_m)
+
+    def ridge_on(self, origin: Position) -> tuple[Points, Points]:
+        """Its ridge at the placed waypoints, as metres from `origin`, and the direction there."""
+        lat, lon, _, bearing = self.fixes[self.placed].T
+        directions = np.exp(1j * bearing)
+        return origin.offsets(lat, lon) + 1j * directions * self.ridge_m, directions
+
+
+def find_passes(run: Run, coverage: Sequence[Coverage]) -> list[Pass]:
+    way = [point for sheet in coverage for point in sheet.way]
+    return [
+        found
+        for _, stretch in groupby(way, key=lambda point: point.stretch)
+        for found in _of_stretch(run, list(stretch), coverage[-1].view_m)
+    ]
+
+
+def _of_stretch(run: Run, way: list[Waypoint], view_m: Span) -> Iterator[Pass]:
+    driven_m = np.maximum.accumulate([point.driven_m for point in way])
+    fixes = np.array([point.fix or (np.nan,) * 4 for point in way])
+    x, y, own_heading = np.array([point.odometry for point in way]).T
+    # Where the image was lost the odometry went straight on, and only GNSS knows of a turn.
+    own_turns, true_turns = (np.angle(np.exp(1j * np.diff(a))) for a in (own_heading, fixes[:, 3]))
+    blind = ~np.array([point.followed for point in way[1:]], bool) & ~np.isnan(true_turns)
+    heading = np.cumsum(np.r_[own_heading[0], np.where(blind, true_turns, own_turns)])
+    at = np.cumsum(np.r_[0, np.diff(x + 1j * y) * np.exp(1j * (heading - own_heading)[1:])])
+
+    before, after = (np.interp(driven_m + m, driven_m, heading) for m in (-WINDOW_M, WINDOW_M))
+    straight = np.r_[False, np.abs(after - before) < STRAIGHT, False]
+    cores = np.flatnonzero(np.diff(straight)).reshape(-1, 2).tolist()
+    taken = 0
+    for (first, stop), (limit, _) in zip(cores, [*cores[1:], (len(way), 0)], strict=False):
+        # The window felt the turn from afar; take back the way that still runs true.
+        entering, leaving = heading[first], heading[stop - 1]
+        while first > taken and abs(heading[first - 1] - entering) < STRAIGHT / 2:
+            first -= 1
+        while stop < limit and abs(heading[stop] - leaving) < STRAIGHT / 2:
+            stop += 1
+        if driven_m[stop - 1] - driven_m[first] >= SHORTEST_M:
+            part, taken = slice(first, stop), stop
+            yield _measured(
+                run, way[part], view_m, driven_m[part], at[part], heading[part], fixes[part]
+            )
+
+
+def _measured(
+    run: Run,
+    way: list[Waypoint],
+    view_m: Span,
+    driven_m: Numbers,
+    at: Points,
+    heading: Numbers,
+    fixes: Numbers,
+) -> Pass:
+    directions = np.exp(1j * heading)
+    onward_m = _held_to_gnss(np.cumsum(np.r_[0, (np.diff(at) / directions[1:]).real]), fixes)
+    spacing_m, (length_m, width_m) = run.row_spacing_m, view_m
+    seen = merged(
+        [(m - length_m / 2, m + length_m / 2) for m, p in zip(onward_m, way, strict=True) if p.seen]
+    )
+    # Without sight of the crop, take the camera to straddle as many rows as it can.
+    ridge_m = spacing_m / 2 * (1 - int(width_m / spacing_m + 0.9) % 2)
+    left_m, right_m, crop, whole = -width_m / 2, width_m / 2, None, (False, False)
+    cropped = [(m, *p.crop, p.ridge_m or 0) for m, p in zip(onward_m, way, strict=True) if p.crop]
+    if len(cropped) > 1:
+        here, rear, front, left, right, ridges = np.array(cropped).T
+        ridge_m = np.angle(np.exp(2j * np.pi * ridges / spacing_m).sum()) * spacing_m / (2 * np.pi)
+        left_m = max(left_m, np.percentile(left, 25) - spacing_m / 4)
+        right_m = min(right_m, np.percentile(right, 75) + spacing_m / 4)
+        edges = (float((here + rear).min()), float((here + front).max()))
+        inset_m = min(0.4 * run.plant_spacing_m, (edges[1] - edges[0]) / 2)
+        crop = (edges[0] + inset_m, edges[1] - inset_m)
+        bare = (edges[0] - 0.75 * length_m, edges[1] + 0.75 * length_m)
+        whole = (
+            any(start <= bare[0] and edges[0] <= end for start, end in seen),
+            any(start <= edges[1] and bare[1] <= end for start, end in seen),
+        )
+    near_ends = (onward_m < onward_m[0] + HEADING_OVER_M, onward_m > onward_m[-1] - HEADING_OVER_M)
+    first, last = (complex(np.exp(1j * np.median(heading[near]))) for near in near_ends)
+    return Pass(
+        stretch=way[0].stretch,
+        driven_m=driven_m,
+        onward_m=onward_m,
+        ends=(at[0] + 1j * first * ridge_m, at[-1] + 1j * last * ridge_m),
+        headings=(first, last),
+        fixes=fixes,
+        ridge_m=float(ridge_m),
+        ridges=range(
+            int(np.ceil((left_m - ridge_m) / spacing_m)), int((right_m - ridge_m) // spacing_m) + 1
+        ),
+        seen=seen,
+        crop=crop,
+        whole=whole,
+    )
+
+
+def _held_to_gnss(onward_m: Numbers, fixes: Numbers) -> Numbers:
+    """The image's metres are only as good as the swath, so they may not stray beyond the fixes."""
+    placed = np.flatnonzero(~np.isnan(fixes[:, 0]))
+    if len(placed) < 2:
+        return onward_m
+    lat, lon, accuracy_m, bearing = fixes[placed].T
+    steps = np.diff(Position(lat[0], lon[0], 0).offsets(lat, lon)) / np.exp(1j * bearing[1:])
+    error_m = np.cumsum(np.r_[0, steps.real]) - (onward_m[placed] - onward_m[placed[0]])
+    beyond_m = error_m - np.clip(error_m, -accuracy_m, accuracy_m)
+    return np.asarray(onward_m + np.interp(np.arange(len(onward_m)), placed, beyond_m))
+
+
+def merged(spans: Sequence[Span]) -> list[Span]:
+    whole: list[Span] = []
+    for start, end in sorted(spans):
+        if whole and start <= whole[-1][1]:
+            whole[-1] = (whole[-1][0], max(whole[-1][1], float(end)))
+        else:
+            whole.append((float(start), float(end)))
+    return whole

@@ -1,0 +1,231 @@
+"""A round is one survey of one field. `Season.rounds` is all that logger and replay derive."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from msgspec import Struct
+from numpy.typing import NDArray
+from pyproj import Geod
+from shapely.geometry.base import BaseGeometry
+
+from edge_node.season.entries import Field
+from edge_node.season.fields import origin_of, sort_into_fields
+from edge_node.season.ledger import Ledger, RunLog
+from edge_node.season.passes import Span, merged
+from edge_node.season.rows import Laid, Rows, locate, ridge_line, row_of
+from edge_node.season.tasks import Task, gather_tasks, in_walking_order
+from edge_node.survey.position import Points, Position
+from edge_node.survey.shapes import parts, to_shape
+
+SLIVER_DEG = 2e-7  # about 2 cm: a gap under twice as wide is the cart's sway, and hides no plant
+SHORTEST_TO_COVER_M = 0.3
+MOST_SKIPPED = 500  # rows
+_WGS84 = Geod(ellps="WGS84")
+
+
+class ToCover(Struct):
+    row: int
+    from_m: float
+    to_m: float
+    whole: bool
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """What any round has shown of a row, or of its nearest neighbour."""
+
+    number: int
+    extent: Span
+    beside: Laid
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    field: Field
+    number: int
+    runs: Sequence[RunLog]
+    tasks: Sequence[Task]  # in walking order
+    laid: Mapping[str, Sequence[Laid]]  # by run
+    rows: Mapping[int, Ridge]
+
+    @property
+    def key(self) -> str:
+        return f"{self.field.id}.{self.number}"
+
+    @property
+    def origin(self) -> str:
+        return origin_of(self.field)
+
+    @property
+    def time(self) -> float | None:
+        return self.runs[0].time
+
+    @property
+    def driven_m(self) -> float:
+        return sum(sheet.driven_m for run in self.runs for sheet in run.coverage)
+
+    @property
+    def unplaced_m(self) -> float:
+        return sum(sheet.unplaced_m for run in self.runs for sheet in run.coverage)
+
+    @cached_property
+    def to_cover(self) -> list[ToCover]:
+        seen: dict[int, list[Span]] = defaultdict(list)
+        for laid in (each for passes in self.laid.values() for each in passes):
+            for number in laid.ridges:
+                seen[number] += map(laid.along, laid.way.seen)
+        left = []
+        for row, ridge in sorted(self.rows.items()):
+            first_m, last_m = ridge.extent
+            edges = [
+                -np.inf,
+                *(edge for span in merged(seen[ridge.number]) for edge in span),
+                np.inf,
+            ]
+            for start_m, end_m in np.clip(edges, first_m, last_m).reshape(-1, 2).round(1).tolist():
+                if end_m - start_m >= SHORTEST_TO_COVER_M:
+                    left.append(ToCover(row, abs(start_m), end_m, whole=not seen[ridge.number]))
+        return left
+
+    @property
+    def row_m(self) -> float:
+        """Of all known rows, each plant with its share of the row."""
+        spacing_m = self.runs[0].start.plant_spacing_m
+        return sum(ridge.extent[1] - ridge.extent[0] + spacing_m for ridge in self.rows.values())
+
+    @property
+    def seen_row_m(self) -> float:
+        spacing_m = self.runs[0].start.plant_spacing_m
+        unseen_m = sum(part.to_m - part.from_m + spacing_m * part.whole for part in self.to_cover)
+        return max(self.row_m - unseen_m, 0.0)
+
+    @cached_property
+    def seen(self) -> list[shapely.Polygon]:
+        polygons = (p for run in self.runs for sheet in run.coverage for p in sheet.seen)
+        return parts(self._within(to_shape(polygons)))
+
+    @cached_property
+    def gaps(self) -> list[shapely.Polygon]:
+        """Missed ground and skipped rows, less what some other run of the round has seen."""
+        missed = to_shape(p for run in self.runs for sheet in run.coverage for p in sheet.missed)
+        skipped = [self._strip(self.rows[part.row]) for part in self.to_cover if part.whole]
+        unseen = shapely.union_all([missed, *skipped]).difference(shapely.MultiPolygon(self.seen))
+        core = unseen.buffer(-SLIVER_DEG, join_style="mitre")
+        return parts(self._within(core.buffer(SLIVER_DEG, join_style="mitre").intersection(unseen)))
+
+    @property
+    def seen_m2(self) -> float:
+        return sum(_WGS84.geometry_area_perimeter(polygon)[0] for polygon in self.seen)
+
+    @property
+    def gap_m2(self) -> float:
+        return sum(_WGS84.geometry_area_perimeter(polygon)[0] for polygon in self.gaps)
+
+    def rows_of(self, run: RunLog) -> dict[str, object]:
+        """The rows of its first pass, and whether they rest on a coarse position."""
+        laid = self.laid[run.id]
+        rows = sorted(row_of(self.field, ridge) for ridge in laid[0].ridges) if laid else []
+        return {"first_rows": rows, "correctable": bool(laid and (run.ridges or not laid[0].sure))}
+
+    def row_starts(self) -> dict[int, NDArray[np.float64]]:
+        """For a map's labels: longitude and latitude, a metre before each row."""
+        starts = {}
+        for row, ridge in self.rows.items():
+            if course := self._course(ridge):
+                origin, line = course[0], course[1][:: ridge.beside.sign]
+                backward = (line[0] - line[-1]) / (abs(line[0] - line[-1]) or 1)
+                before_m = ridge.beside.along(ridge.beside.way.extent)[0] + 1
+                starts[row] = origin.lon_lat(line[:1] + backward * before_m)
+        return starts
+
+    def _course(self, ridge: Ridge) -> tuple[Position, Points] | None:
+        if not self.field.line or ridge.beside.way.placed.sum() < 2:
+            return None
+        origin = Position(*self.field.line.start[::-1], 0)
+        return origin, ridge_line(
+            ridge.beside, ridge.number, self.runs[0].start.row_spacing_m, origin
+        )
+
+    def _within(self, shape: BaseGeometry) -> BaseGeometry:
+        return shape.intersection(to_shape(self.field.boundary)) if self.field.boundary else shape
+
+    def _strip(self, ridge: Ridge) -> BaseGeometry:
+        if not (course := self._course(ridge)):
+            return shapely.Polygon()
+        (origin, line), spacing_m = course, self.runs[0].start.row_spacing_m
+        # A little over half, so that neighbouring strips join.
+        strip = (
+            shapely.LineString(np.c_[line.real, line.imag])
+            .simplify(0.1)
+            .buffer(0.52 * spacing_m, 2)
+        )
+        return shapely.transform(strip, lambda points: origin.lon_lat(points @ np.array([1, 1j])))
+
+
+class Season:
+    """Derives a field again only when something in it has changed."""
+
+    def __init__(self) -> None:
+        self.ledger = Ledger()
+        self._derived: dict[str, tuple[object, list[Round]]] = {}
+
+    def fields(self) -> list[tuple[Field, list[Round]]]:
+        fields = sort_into_fields(self.ledger)
+        for field, runs in fields:
+            state = (field, [(run.id, run.changed) for run in runs])
+            if self._derived.get(field.id, (None,))[0] != state:
+                self._derived[field.id] = (state, _rounds(field, runs, self.ledger))
+        return [(field, self._derived[field.id][1]) for field, _ in fields]
+
+    def rounds(self) -> list[Round]:
+        return [each for _, rounds in self.fields() for each in rounds]
+
+
+def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]:
+    numbering = Rows(field)
+    laid = {run.id: numbering.lay(run) for run in runs}
+    spots = {found.id: spot for run in runs for found, spot in locate(field, run, laid[run.id])}
+    rows = _known_rows(field, [each for passes in laid.values() for each in passes])
+    groups: list[list[RunLog]] = []
+    last_s = None
+    for run in sorted(runs, key=lambda run: run.time or np.inf):
+        if not groups or (run.time and last_s and run.time - last_s > field.round_days * 86_400):
+            groups.append([])
+        groups[-1].append(run.frozen())
+        last_s = run.time
+    ends_m = {row: ridge.extent[1] for row, ridge in rows.items()}
+    return [
+        Round(
+            field,
+            n,
+            group,
+            in_walking_order(tasks, ends_m),
+            {r.id: laid[r.id] for r in group},
+            rows,
+        )
+        for n, (group, tasks) in enumerate(
+            zip(groups, gather_tasks(field, groups, spots, ledger), strict=True), 1
+        )
+    ]
+
+
+def _known_rows(field: Field, laid: Sequence[Laid]) -> dict[int, Ridge]:
+    """Every row between the outermost that any pass has seen."""
+    passes: dict[int, list[Laid]] = defaultdict(list)
+    for each in [each for each in laid if each.way.crop] or laid:
+        for ridge in each.ridges:
+            passes[ridge].append(each)
+    known = sorted(passes)
+    rows: dict[int, Ridge] = {}
+    for ridge, after in zip(known, [*known[1:], None], strict=False):
+        spans = [each.along(each.way.extent) for each in passes[ridge]]
+        # Every row begins at 0, even if no pass has come that far yet.
+        extent = (0.0, max(0.0, *(end_m for _, end_m in spans)))
+        longest = max(passes[ridge], key=lambda each: np.ptp(each.way.extent))
+        stop = after if after is not None and after - ridge < MOST_SKIPPED else ridge + 1
+        rows |= {row_of(field, n): Ridge(n, extent, longest) for n in range(ridge, stop)}
+    return rows

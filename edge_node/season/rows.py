@@ -1,0 +1,181 @@
+"""Laying passes on a field: which ridges each one ran over, and where along them.
+
+Ridges are counted to the right of the field's line. Each pass is measured from a neighbour and not
+from that line, so rows may curve, and their spacing need not be exact. Under RTK the neighbour is
+the nearest pass of any run. Otherwise it is the pass before, through the odometry of the turn.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.link.messages import Finding
+from edge_node.season.entries import Field
+from edge_node.season.ledger import RunLog
+from edge_node.season.passes import Numbers, Pass, Span
+from edge_node.survey.position import Points, Position
+
+PARALLEL = np.cos(np.radians(30))
+SURE_TURN_M = 12.0  # over a longer turn the odometry could slip by a row
+BEYOND_PASS_M = 2.5  # a finding may come a little ahead of the way that leads to it
+MARK_EVERY = 8  # waypoints
+_MARK = np.dtype(
+    [("at", complex), ("onward", complex), ("ridge", int), ("along_m", float), ("sure", bool)]
+)
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A pass on its field."""
+
+    way: Pass
+    ridge: int
+    sign: int  # 1 where it runs with the field's line, -1 against it
+    start_m: float  # along its row, from the first plant
+    sure: bool
+
+    def along(self, span: Span) -> Span:
+        first, second = (self.start_m + self.sign * onward_m for onward_m in span)
+        return min(first, second), max(first, second)
+
+    @property
+    def ridges(self) -> list[int]:
+        return [self.ridge + self.sign * ridge for ridge in self.way.ridges]
+
+
+@dataclass(frozen=True)
+class Spot:
+    row: int
+    along_m: float
+    sure: bool
+
+
+def row_of(field: Field, ridge: int) -> int:
+    return field.line_row + (ridge if field.rows_to == "right" else -ridge)
+
+
+def in_crop(passes: Sequence[Pass]) -> Sequence[Pass]:
+    """From the first pass over plants: the way to the field is no row."""
+    return passes[next((number for number, way in enumerate(passes) if way.crop), 0) :]
+
+
+class Rows:
+    """Of one field. Runs are laid in the order in which they came, so numbers never shift."""
+
+    def __init__(self, field: Field) -> None:
+        self._field = field
+        self._marks = np.empty(0, _MARK)
+        self.origin = Position(*field.line.start[::-1], 0) if field.line else None
+        self._line_m = field.line.accuracy_m if field.line else np.inf
+        if field.line and self.origin:
+            end = complex(self.origin.offsets(*field.line.end[::-1])[0])
+            marks = [(at, end / abs(end), 0, abs(at), True) for at in (0j, end)]
+            self._marks = np.array(marks, _MARK)
+
+    def lay(self, run: RunLog) -> list[Laid]:
+        laid: list[Laid] = []
+        spacing_m, founder = run.start.row_spacing_m, run.id == self._field.founder
+        for way in in_crop(run.passes):
+            precise = max(self._line_m, _accuracy_m(way)) < spacing_m / 3
+            if laid and laid[-1].way.stretch == way.stretch and not precise:
+                found = _after_turn(laid[-1], way, spacing_m)
+            elif self.origin and way.placed.any():
+                found = self._beside_marks(way, self.origin, spacing_m, precise)
+                if found and not precise:
+                    sure = not laid and (founder or bool(run.ridges))
+                    found = replace(found, ridge=found.ridge + run.ridges, sure=sure)
+            elif not laid and not self.origin:
+                found = Laid(way, 0, 1, -way.extent[0], sure=True)
+            else:
+                found = None
+            if found:
+                laid.append(_from_first_plant(found))
+                if self.origin and (precise or founder):
+                    self._mark(laid[-1], self.origin, precise)
+        return laid
+
+    def _beside_marks(
+        self, way: Pass, origin: Position, spacing_m: float, precise: bool
+    ) -> Laid | None:
+        ridge, directions = way.ridge_on(origin)
+        marks = self._marks[self._marks["sure"]] if precise else self._marks
+        accuracy_m = way.fixes[way.placed, 2]
+        best = np.flatnonzero(accuracy_m <= np.median(accuracy_m))
+        tried = best[np.linspace(0, len(best) - 1, 12).astype(int)]
+        apart_m = np.abs(ridge[tried, None] - marks["at"])
+        here, there = np.unravel_index(apart_m.argmin(), apart_m.shape)
+        mark, own = marks[there], tried[here]
+        agreement = (directions[own] / mark["onward"]).real
+        if abs(agreement) < PARALLEL:
+            return None
+        offset, sign = (ridge[own] - mark["at"]) / mark["onward"], 1 if agreement > 0 else -1
+        start_m = mark["along_m"] + offset.real - sign * way.onward_m[way.placed][own]
+        ridges = int(mark["ridge"]) + round(offset.imag / spacing_m)
+        return Laid(way, ridges, sign, float(start_m), precise)
+
+    def _mark(self, laid: Laid, origin: Position, precise: bool) -> None:
+        ridge, directions = laid.way.ridge_on(origin)
+        marks = np.empty(len(ridge), _MARK)
+        marks["at"], marks["onward"], marks["ridge"] = ridge, laid.sign * directions, laid.ridge
+        marks["along_m"] = laid.start_m + laid.sign * laid.way.onward_m[laid.way.placed]
+        marks["sure"] = precise & (laid.way.fixes[laid.way.placed, 2] < 2 * _accuracy_m(laid.way))
+        self._marks = np.concatenate([self._marks, marks[::MARK_EVERY]])
+
+
+def _accuracy_m(way: Pass) -> float:
+    return float(np.median(way.fixes[way.placed, 2])) if way.placed.any() else np.inf
+
+
+def _after_turn(last: Laid, way: Pass, spacing_m: float) -> Laid | None:
+    axis = last.sign * last.way.headings[1]
+    agreement = (way.headings[0] / axis).real
+    if abs(agreement) < PARALLEL:
+        return None  # along the headland
+    offset = (way.ends[0] - last.way.ends[1]) / axis
+    ridges = offset.imag / spacing_m
+    turn_m = way.driven_m[0] - last.way.driven_m[-1]
+    return Laid(
+        way,
+        ridge=last.ridge + round(ridges),
+        sign=1 if agreement > 0 else -1,
+        start_m=float(last.start_m + last.sign * last.way.onward_m[-1] + offset.real),
+        sure=last.sure and bool(turn_m < SURE_TURN_M and abs(ridges - round(ridges)) < 0.35),
+    )
+
+
+def _from_first_plant(laid: Laid) -> Laid:
+    """A pass that saw its row's own first plant counts from that."""
+    end = 0 if laid.sign > 0 else 1
+    if laid.way.crop and laid.way.whole[end]:
+        return replace(laid, start_m=-laid.sign * laid.way.crop[end])
+    return laid
+
+
+def locate(field: Field, run: RunLog, laid: Sequence[Laid]) -> Iterator[tuple[Finding, Spot]]:
+    """The findings that lie on a pass; those on the headland have no row."""
+    if not laid or not run.findings:
+        return
+    driven_m, right_m = np.array([(found.driven_m, found.right_m) for _, found in run.findings]).T
+    starts_m, ends_m = np.array([each.way.driven_m[[0, -1]] for each in laid]).T
+    nearest = np.searchsorted((ends_m[:-1] + starts_m[1:]) / 2, driven_m)
+    beyond_m = np.maximum(starts_m[nearest] - driven_m, driven_m - ends_m[nearest])
+    for number, each in enumerate(laid):
+        own: NDArray[np.intp] = np.flatnonzero((nearest == number) & (beyond_m < BEYOND_PASS_M))
+        ridges: Numbers = np.rint((right_m[own] - each.way.ridge_m) / run.start.row_spacing_m)
+        along_m = each.start_m + each.sign * each.way.onward_at(driven_m[own])
+        along_m[(along_m < 0) & (along_m > -0.5)] = 0  # the first plant itself
+        for index, ridge, metres in zip(
+            own, ridges.tolist(), along_m.round(2).tolist(), strict=True
+        ):
+            row = row_of(field, each.ridge + each.sign * int(ridge))
+            yield run.findings[index][1], Spot(row, metres, each.sure)
+
+
+def ridge_line(laid: Laid, ridge: int, spacing_m: float, origin: Position) -> Points:
+    """Where a ridge beside this pass runs, between its first and last plants."""
+    own, directions = laid.way.ridge_on(origin)
+    onward_m, (first_m, last_m) = laid.way.onward_m[laid.way.placed], laid.way.extent
+    beside = own + 1j * directions * laid.sign * (ridge - laid.ridge) * spacing_m
+    return np.asarray(beside + directions * (np.clip(onward_m, first_m, last_m) - onward_m))

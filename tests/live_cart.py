@@ -1,0 +1,39 @@
+"""A node, a gpsd and a logger, each a real process, ready for a drawn drive to be played in."""
+
+import time
+from contextlib import ExitStack, contextmanager
+
+from edge_node.simulation.playback import free_port, real_gpsd, udp_camera
+from edge_node.simulation.recording import write_nmea, write_video
+from tests.rtsp_stand_in import rtsp_camera
+from tests.tools import edge_node, service, write_settings
+
+LATENCY_S = 0.4  # left out, it would put every plant 22 cm wrong
+
+
+@contextmanager
+def cart(folder, drive, model, scheme):
+    """Gives the node, the crew page's address, and the camera's and the receiver's lines."""
+    write_video(drive, folder / "drive.mp4", per_s=30)
+    write_nmea(drive, folder / "drive.nmea")
+    camera, gpsd, endpoint = free_port(), free_port(), f"tcp://127.0.0.1:{free_port()}"
+    login, http = "cart:secret@" if scheme == "rtsp" else "", f"127.0.0.1:{free_port()}"
+    settings = write_settings(
+        folder / "cart.toml",
+        drive,
+        camera={"source": f"{scheme}://{login}127.0.0.1:{camera}", "latency_s": LATENCY_S},
+        gnss={"gpsd": f"127.0.0.1:{gpsd}", "accuracy_m": 5.0},  # RTK must be learned from gpsd
+        inference={"models": [str(model)]},
+        link={"logger": endpoint},
+    )
+    with ExitStack() as stack:
+        options = "--data", folder / "data", "--listen", endpoint, "--http", http
+        stack.enter_context(service("logger", *options, ready="Listening"))
+        node = stack.enter_context(service("run", "--config", settings, ready="No fixes from gpsd"))
+        receiver = stack.enter_context(real_gpsd(gpsd))
+        time.sleep(1)  # for the node to find gpsd
+        send = stack.enter_context({"udp": udp_camera, "rtsp": rtsp_camera}[scheme](camera))
+        yield node, f"http://{http}/", send, receiver
+        node.stop()
+    found, coverage = folder / "findings.geojson", folder / "coverage.geojson"
+    edge_node("export", folder / "data", "--out", found, "--coverage", coverage)

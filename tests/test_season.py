@@ -1,0 +1,174 @@
+"""Fields, rows, rounds and incidence, derived from sketched runs."""
+
+import json
+from dataclasses import replace
+
+import msgspec
+import pytest
+import shapely
+from scipy.stats import binomtest
+
+from edge_node.season.entries import Edit, Missed, Renumber, Verdict, read_boundary
+from edge_node.season.incidence import incidence_of, rate
+from edge_node.season.rounds import Season, ToCover
+from edge_node.simulation.sketch import Sketch
+
+PLANTS = [(1, 0.0), (2, 3.0), (2, 3.3), (3, 9.0), (4, 1.2), (5, 6.0), (6, 11.7), (8, 4.5)]
+FIRST = Sketch("first", (1, 3, 5, 7), PLANTS)
+WEEK_S = 7 * 86_400
+
+
+def derive(*things):
+    season = Season()
+    for thing in things:
+        if isinstance(thing, Sketch):
+            for body in thing.messages():
+                season.ledger.add("cart", body)
+        else:
+            season.ledger.enter(thing)
+    return season.rounds()
+
+
+def spots(round_):
+    return sorted((task.row, round(task.along_m, 1)) for task in round_.tasks)
+
+
+def verdict(name, number, state, **more):
+    return Verdict(id=name, finding=f"first-{number:04d}", state=state, **more)
+
+
+@pytest.mark.parametrize("accuracy_m", [0.1, 3])
+def test_the_first_drive_numbers_the_rows(accuracy_m):
+    (round_,) = derive(replace(FIRST, accuracy_m=accuracy_m))
+    assert spots(round_) == PLANTS
+    assert all(task.row_sure for task in round_.tasks)
+    assert round_.origin == "row 1 at the west edge, metres from the south end"
+    assert (round_.to_cover, round_.gaps) == ([], [])
+
+
+def test_rows_count_from_the_side_and_the_end_where_the_drive_began():
+    (round_,) = derive(replace(FIRST, passes=(7, 5, 3, 1), from_far_end=True))
+    assert spots(round_) == sorted((9 - row, round(12 - along_m, 1)) for row, along_m in PLANTS)
+    assert round_.origin == "row 1 at the east edge, metres from the north end"
+
+
+def test_numbers_hold_for_another_day_and_driving_order():
+    later = replace(
+        FIRST, run="later", passes=(7, 3, 5, 1), from_far_end=True, time=FIRST.time + WEEK_S
+    )
+    first, second = derive(FIRST, later)
+    assert (first.number, second.number, second.field) == (1, 2, first.field)
+    assert spots(second) == PLANTS
+
+
+def test_a_cheap_receiver_says_that_a_later_run_may_be_off_and_can_be_corrected():
+    first = replace(FIRST, passes=(1, 3), accuracy_m=3)
+    rest = replace(first, run="rest", passes=(5, 7), error=1.4j + 2)
+    (round_,) = derive(first, rest)
+    assert {task.row_sure for task in round_.tasks if task.finding.run == "rest"} == {False}
+    assert spots(round_)[-1] == (10, 4.5)
+    (round_,) = derive(first, rest, Renumber(id="a", run="rest", ridges=-2))
+    assert spots(round_) == PLANTS
+    assert all(task.row_sure for task in round_.tasks)
+
+
+@pytest.mark.parametrize("accuracy_m", [0.1, 3])
+def test_skipped_rows_are_a_gap_until_they_are_covered(accuracy_m):
+    skipping = replace(FIRST, passes=(1, 5, 7), accuracy_m=accuracy_m)
+    (round_,) = derive(skipping)
+    assert round_.to_cover == [ToCover(3, 0, 12, whole=True), ToCover(4, 0, 12, whole=True)]
+    assert shapely.union_all(round_.gaps).contains(shapely.Point(FIRST.lon_lat(6 + 1.5j)))
+    assert incidence_of(round_).plants == 6 * 41
+    (round_,) = derive(skipping, replace(skipping, run="rest", passes=(3,)))
+    assert (round_.to_cover, round_.gaps, spots(round_)) == ([], [], PLANTS)
+
+
+def test_a_field_elsewhere_is_another_field():
+    first, second = derive(FIRST, replace(FIRST, run="far", origin=(52.71, 5.75)))
+    assert (first.field.name, second.field.name, spots(second)) == ("Field 1", "Field 2", PLANTS)
+
+
+def test_a_plant_is_one_task_wherever_positions_can_tell():
+    again = replace(FIRST, run="again", error=0.06j, score=0.95)
+    (round_,) = derive(FIRST, verdict("a", 1, "removed"), again)
+    assert spots(round_) == PLANTS
+    assert [t.finding.run for t in round_.tasks if t.state == "removed"] == ["again"]
+    coarse = [replace(each, accuracy_m=3) for each in (FIRST, again)]
+    assert len(derive(*coarse)[0].tasks) == 2 * len(PLANTS)
+    assert spots(derive(coarse[0], replace(coarse[1], recording="first"))[0]) == PLANTS
+
+
+def test_a_later_round_reopens_a_plant_with_its_history():
+    later = replace(FIRST, run="later", plants=[(2, 3.0), (7, 2.0)], time=FIRST.time + WEEK_S)
+    first, second = derive(FIRST, verdict("a", 1, "healthy"), later)
+    assert [task.state for task in first.tasks].count("healthy") == 1
+    assert [(t.state, msgspec.to_builtins(t.history)) for t in second.tasks] == [
+        ("open", [{"round": 1, "label": "virus", "state": "healthy"}]),
+        ("open", []),
+    ]
+
+
+def test_the_walk_goes_up_one_row_and_down_the_next():
+    (round_,) = derive(FIRST)
+    walk = [(task.row, round(task.along_m, 1), task.to_go_m) for task in round_.tasks[:5]]
+    assert walk == [(1, 0, 0), (2, 3.3, 8.7), (2, 3, 0.3), (3, 9, 9), (4, 1.2, 10.8)]
+
+
+def test_a_late_tap_does_not_bring_back_a_plant_that_was_pulled():
+    pulled = FIRST, verdict("a", 0, "removed"), verdict("b", 0, "not-found")
+    assert derive(*pulled)[0].tasks[0].state == "removed"
+    assert derive(*pulled, verdict("c", 0, "open", over="a"))[0].tasks[0].state == "open"
+
+
+def test_a_boundary_leaves_out_what_lies_beyond_it():
+    corners = [FIRST.lon_lat(point) for point in (-1 - 1j, 5 - 1j, 5 + 9j, -1 + 9j, -1 - 1j)]
+    feature = {
+        "type": "Feature",
+        "properties": {},
+        "geometry": {"type": "Polygon", "coordinates": [corners]},
+    }
+    boundary = read_boundary(json.dumps({"type": "FeatureCollection", "features": [feature]}))
+    (round_,) = derive(FIRST, Edit(id="a", field="first", changes={"boundary": boundary}))
+    assert spots(round_) == [plant for plant in PLANTS if plant[1] < 5]
+    assert round_.seen_m2 == pytest.approx(4 * 1.2 * 6, rel=0.02)
+    assert incidence_of(round_).plants == pytest.approx(8 * 5 / 0.3, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("<kml/>", "not GeoJSON"),
+        ('{"type": "Point", "coordinates": [5, 52]}', "no polygon"),
+        ('{"type": "Polygon", "coordinates": [[[0, 0], [6e5, 0], [0, 5e6], [0, 0]]]}', "degrees"),
+    ],
+)
+def test_a_bad_boundary_is_refused(text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read_boundary(text)
+
+
+def test_incidence_keeps_flagged_and_confirmed_apart():
+    entries = [
+        *(
+            verdict(f"v{n}", n, state)
+            for n, state in enumerate(["removed", "removed", "healthy", "not-found"])
+        ),
+        verdict("w", 4, "other", symptom="blackleg"),
+        Missed(id="m", run="first", row=7, along_m=2, symptom="virus"),
+    ]
+    figures = incidence_of(derive(FIRST, *entries)[0])
+    counts = {
+        name: (flagged.count, sure.count) for name, (flagged, sure) in figures.symptoms.items()
+    }
+    assert counts == {"blackleg": (0, 1), "virus": (8, 3), None: (8, 4)}
+    assert (figures.plants, figures.counted, figures.judged) == (8 * 41, False, 4)
+    assert figures.false_flags_per_ha == pytest.approx(8 / 4 / (8 * 12.3 * 0.75e-4), rel=0.01)
+    counted = Edit(id="e", field="first", changes={"plants": 300})
+    assert incidence_of(derive(FIRST, counted)[0]).plants == 300
+
+
+@pytest.mark.parametrize(("count", "among"), [(0, 400), (3, 1000), (50, 60)])
+def test_the_interval_is_wilsons(count, among):
+    low, high = binomtest(count, among).proportion_ci(method="wilson")
+    ours = rate(count, among)
+    assert (ours.low, ours.high) == pytest.approx((100 * low, 100 * high), abs=0.005)
