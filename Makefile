@@ -20,6 +20,7 @@ lint: .venv/dev
 
 bench: system .venv/dev
 	$(BIN)/python -m bench.accuracy --shared $(SHARED)
+	$(BIN)/python -m bench.crew
 	$(BIN)/python -m bench.live --shared $(SHARED)
 	$(BIN)/python -m bench.live --shared $(SHARED) --model starter
 

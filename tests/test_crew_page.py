@@ -101,10 +101,10 @@ def test_alert_find_mark_and_undo_on_two_phones(farm, phone):
     farm.drive()
     expect(one.locator(".card h2")).to_have_text(
         [
-            "Row 1 · 1.5 m1.5 m up",
-            "Row 2 · 6.0 m6 m down",
-            "Row 2 · 3.0 m3 m down",
-            "Row 4 · 9.0 m9 m up",
+            "Row 1 · 1.5 m1.5 m to go",
+            "Row 2 · 6.0 m6 m to go",
+            "Row 2 · 3.0 m3 m to go",
+            "Row 4 · 9.0 m9 m to go",
         ]
     )
     assert one.evaluate("buzzes") >= 1

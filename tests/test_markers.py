@@ -101,11 +101,11 @@ def chip():
 def test_the_line_starts_off_pulses_once_and_is_left_off_after_a_failure(chip):
     take, levels = chip
     markers, now_s = Markers([VALVE]), time.monotonic()
-    for clock_s, metres in ((now_s - 0.5, 1.9), (now_s, 2.0)):
+    for clock_s, metres in ((now_s - 9, 0), (now_s - 0.5, 1.9), (now_s, 2.0)):
         markers.follow(
             Step("", clock_s, None, None, View(Rig(), (4, 3)), Pose(metres, 1, metres), None)
         )
-    markers.aim(a_finding(driven_m=0.0 - 0.1, right_m=0.4))
+    markers.aim(a_finding(driven_m=-0.1, right_m=0.4))
 
     def fail():
         wait_for(lambda: len(levels()) == 2)

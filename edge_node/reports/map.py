@@ -43,16 +43,22 @@ def draw_map(round_: Round) -> Map | None:
         )
 
     points = on_map(everything)
+    labels = {row: ridge.label_at() for row, ridge in round_.rows.items()}
     width, height = float(np.ptp(points.real)), float(np.ptp(points.imag))
     size_m = max(width, 1.5 * height, 5.0)
     margin_m = size_m / 14
-    left = points.real.min() - (size_m - width) / 2 - margin_m
+    left = float(points.real.min()) - (size_m - width) / 2 - margin_m
     return Map(
-        box=(left, points.imag.min() - margin_m, size_m + 2 * margin_m, height + 2 * margin_m),
+        box=(
+            left,
+            float(points.imag.min()) - margin_m,
+            size_m + 2 * margin_m,
+            height + 2 * margin_m,
+        ),
         seen=path(round_.seen),
         gaps=path(round_.gaps),
         dots=dict(zip(places, points.tolist(), strict=False)),
-        rows={row: complex(on_map(start)[0]) for row, start in round_.row_starts().items()},
+        rows={row: complex(on_map(start)[0]) for row, start in labels.items() if start is not None},
         unit_m=size_m / 100,
         bar_m=10 ** math.floor(math.log10(size_m / 3)),
     )

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 import shapely
 from msgspec import Struct
-from numpy.typing import NDArray
 from pyproj import Geod
 from shapely.geometry.base import BaseGeometry
 
@@ -16,14 +15,13 @@ from edge_node.season.entries import Field
 from edge_node.season.fields import origin_of, sort_into_fields
 from edge_node.season.ledger import Ledger, RunLog
 from edge_node.season.passes import Span, merged
-from edge_node.season.rows import Laid, Rows, locate, ridge_line, row_of
+from edge_node.season.ridges import Ridge, known_rows
+from edge_node.season.rows import Laid, Rows, locate, row_of
 from edge_node.season.tasks import Task, gather_tasks, in_walking_order
-from edge_node.survey.position import Points, Position
 from edge_node.survey.shapes import parts, to_shape
 
 SLIVER_DEG = 2e-7  # about 2 cm: a gap under twice as wide is the cart's sway, and hides no plant
 SHORTEST_TO_COVER_M = 0.3
-MOST_SKIPPED = 500  # rows
 _WGS84 = Geod(ellps="WGS84")
 
 
@@ -32,15 +30,6 @@ class ToCover(Struct):
     from_m: float
     to_m: float
     whole: bool
-
-
-@dataclass(frozen=True)
-class Ridge:
-    """What any round has shown of a row, or of its nearest neighbour."""
-
-    number: int
-    extent: Span
-    beside: Laid
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +101,7 @@ class Round:
     def gaps(self) -> list[shapely.Polygon]:
         """Missed ground and skipped rows, less what some other run of the round has seen."""
         missed = to_shape(p for run in self.runs for sheet in run.coverage for p in sheet.missed)
-        skipped = [self._strip(self.rows[part.row]) for part in self.to_cover if part.whole]
+        skipped = [self.rows[part.row].strip() for part in self.to_cover if part.whole]
         unseen = shapely.union_all([missed, *skipped]).difference(shapely.MultiPolygon(self.seen))
         core = unseen.buffer(-SLIVER_DEG, join_style="mitre")
         return parts(self._within(core.buffer(SLIVER_DEG, join_style="mitre").intersection(unseen)))
@@ -131,39 +120,8 @@ class Round:
         rows = sorted(row_of(self.field, ridge) for ridge in laid[0].ridges) if laid else []
         return {"first_rows": rows, "correctable": bool(laid and (run.ridges or not laid[0].sure))}
 
-    def row_starts(self) -> dict[int, NDArray[np.float64]]:
-        """For a map's labels: longitude and latitude, a metre before each row."""
-        starts = {}
-        for row, ridge in self.rows.items():
-            if course := self._course(ridge):
-                origin, line = course[0], course[1][:: ridge.beside.sign]
-                backward = (line[0] - line[-1]) / (abs(line[0] - line[-1]) or 1)
-                before_m = ridge.beside.along(ridge.beside.way.extent)[0] + 1
-                starts[row] = origin.lon_lat(line[:1] + backward * before_m)
-        return starts
-
-    def _course(self, ridge: Ridge) -> tuple[Position, Points] | None:
-        if not self.field.line or ridge.beside.way.placed.sum() < 2:
-            return None
-        origin = Position(*self.field.line.start[::-1], 0)
-        return origin, ridge_line(
-            ridge.beside, ridge.number, self.runs[0].start.row_spacing_m, origin
-        )
-
     def _within(self, shape: BaseGeometry) -> BaseGeometry:
         return shape.intersection(to_shape(self.field.boundary)) if self.field.boundary else shape
-
-    def _strip(self, ridge: Ridge) -> BaseGeometry:
-        if not (course := self._course(ridge)):
-            return shapely.Polygon()
-        (origin, line), spacing_m = course, self.runs[0].start.row_spacing_m
-        # A little over half, so that neighbouring strips join.
-        strip = (
-            shapely.LineString(np.c_[line.real, line.imag])
-            .simplify(0.1)
-            .buffer(0.52 * spacing_m, 2)
-        )
-        return shapely.transform(strip, lambda points: origin.lon_lat(points @ np.array([1, 1j])))
 
 
 class Season:
@@ -189,7 +147,8 @@ def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]
     numbering = Rows(field)
     laid = {run.id: numbering.lay(run) for run in runs}
     spots = {found.id: spot for run in runs for found, spot in locate(field, run, laid[run.id])}
-    rows = _known_rows(field, [each for passes in laid.values() for each in passes])
+    every = [each for passes in laid.values() for each in passes]
+    rows = known_rows(field, every, runs[0].start.row_spacing_m) if runs else {}
     groups: list[list[RunLog]] = []
     last_s = None
     for run in sorted(runs, key=lambda run: run.time or np.inf):
@@ -211,21 +170,3 @@ def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]
             zip(groups, gather_tasks(field, groups, spots, ledger), strict=True), 1
         )
     ]
-
-
-def _known_rows(field: Field, laid: Sequence[Laid]) -> dict[int, Ridge]:
-    """Every row between the outermost that any pass has seen."""
-    passes: dict[int, list[Laid]] = defaultdict(list)
-    for each in [each for each in laid if each.way.crop] or laid:
-        for ridge in each.ridges:
-            passes[ridge].append(each)
-    known = sorted(passes)
-    rows: dict[int, Ridge] = {}
-    for ridge, after in zip(known, [*known[1:], None], strict=False):
-        spans = [each.along(each.way.extent) for each in passes[ridge]]
-        # Every row begins at 0, even if no pass has come that far yet.
-        extent = (0.0, max(0.0, *(end_m for _, end_m in spans)))
-        longest = max(passes[ridge], key=lambda each: np.ptp(each.way.extent))
-        stop = after if after is not None and after - ridge < MOST_SKIPPED else ridge + 1
-        rows |= {row_of(field, n): Ridge(n, extent, longest) for n in range(ridge, stop)}
-    return rows

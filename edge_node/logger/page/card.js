@@ -18,6 +18,9 @@ export function undo(task) {
 }
 
 function judge(task, state, more) {
+  // The next plant's buttons come up where these were, and a glove often taps twice.
+  document.body.classList.add("resting");
+  setTimeout(() => document.body.classList.remove("resting"), 500);
   enter(verdict(task, state, more));
   toast(`${where(task)}: ${WORDS[state]}`, "Undo", () => undo(task));
 }
@@ -39,13 +42,14 @@ export function card(task) {
   return h(
     "article.card",
     { "data-task": task.id },
-    h("h2", null, where(task), task.to_go_m !== null && h("small", null, `${task.to_go_m} m ${task.back ? "down" : "up"}`)),
+    h("h2", null, where(task), task.to_go_m !== null && h("small", null, `${task.to_go_m} m to go`)),
     h(
       "p",
       null,
       h("span.symptom", null, task.symptom),
-      finding.photo_m > 0 && ` ${Math.round(100 * finding.score)}% sure`,
+      finding.photo_m > 0 && ` ${Math.round(100 * finding.score)}%`,
       ` · no. ${task.number} `,
+      task.back && "· walk toward 0 m ",
       task.row !== null && !task.row_sure && h("mark", null, "may be a nearby row"),
       task.row === null && h("mark", null, `no row; ${finding.right_m > 0 ? "right" : "left"} of the cart`),
       task.waiting && h("mark", null, "waiting"),

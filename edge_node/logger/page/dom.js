@@ -13,7 +13,7 @@ export function h(tag, properties, ...children) {
 }
 
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(2).filter((child) => child || child === 0));
+  element.replaceChildren(...children.flat(Infinity).filter((child) => child || child === 0));
 }
 
 // Redrawing what has not changed would swallow a tap, and lose a half-typed word.

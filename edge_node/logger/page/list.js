@@ -100,4 +100,5 @@ function keepingPlace(parent, children) {
   const top = first?.getBoundingClientRect().top;
   parent.replaceChildren(...children);
   if (first?.isConnected) scrollBy(0, first.getBoundingClientRect().top - top);
+  else if (top < 0) scrollBy(0, top); // the next plant comes up with its row and metres in view
 }

@@ -52,6 +52,7 @@ export function mapView() {
     pen.fillRect(10, height - 14, metres * view.scale, 4);
     pen.textAlign = "left";
     pen.fillText(`${metres} m`, 10, height - 26);
+    pen.fillText("↑ north", 10, 18);
     drawnView = view;
     shift();
   }
@@ -124,7 +125,7 @@ export function mapView() {
   }
 
   const zoom = (factor) => () => move(factor, [canvas.clientWidth / 2, canvas.clientHeight / 2]);
-  const key = Object.entries(COLOURS).map(([name, colour]) => [h("span.key", { style: `background: ${colour}` }), name]);
-  const buttons = h("div.buttons", null, button("Zoom out", zoom(0.5)), button("Fit", () => map && fit()), button("Zoom in", zoom(2)));
-  return { element: h("section", null, canvas, h("p", null, "North is up.", key), buttons, picked), update };
+  const key = Object.entries(COLOURS).map(([name, colour]) => h("span.legend", null, h("span.key", { style: `background: ${colour}` }), name));
+  const buttons = h("div.buttons", null, button("−", zoom(0.5), { "aria-label": "Zoom out" }), button("Fit", () => map && fit()), button("+", zoom(2), { "aria-label": "Zoom in" }));
+  return { element: h("section", null, canvas, h("p", null, key), buttons, picked), update };
 }

@@ -1,0 +1,103 @@
+"""The logger and its page with a hectare of sketched coverage and 10,000 findings."""
+
+import re
+import shutil
+import subprocess
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from playwright.sync_api import Page, sync_playwright
+
+from bench.drives import EDGE_NODE, call
+from edge_node.link.messages import Envelope, Finding
+from edge_node.link.sender import Sender, open_sender
+from edge_node.logger.store import Store
+from edge_node.simulation.drawing import draw_plant
+from edge_node.simulation.playback import free_port
+from edge_node.simulation.sketch import Sketch
+from edge_node.survey.photos import to_jpeg
+
+ROWS, LENGTH_M, FINDINGS, ALERTS = 134, 100, 10_000, 20
+FRAME_TIMES = """async () => {
+    const canvas = document.querySelector("canvas"), times = [];
+    for (let frame = 0, last = performance.now(); frame < 120; frame++) {
+        canvas.dispatchEvent(new WheelEvent("wheel", { deltaY: -10, clientX: 190, clientY: 300 }));
+        await new Promise(requestAnimationFrame);
+        times.push(-last + (last = performance.now()));
+    }
+    return times;
+}"""
+
+
+def main() -> None:
+    rng = np.random.default_rng(0)
+    spots = rng.choice(ROWS * int(LENGTH_M / 0.3), FINDINGS, replace=False).tolist()
+    plants = [(spot % ROWS + 1, spot // ROWS * 0.3) for spot in spots]
+    photo = to_jpeg(draw_plant(rng, "virus")[..., :3], 85)
+    sketch = replace(
+        Sketch(), passes=range(1, ROWS, 2), plants=plants, length_m=LENGTH_M, photo=photo
+    )
+    messages = sketch.messages()[:-1]  # the run is still going on
+    with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
+        folder, endpoint = Path(temporary), f"tcp://127.0.0.1:{free_port()}"
+        with closing(Store(folder)) as store:
+            store.commit([Envelope(1, "cart", body) for body in messages])
+        for ending in ("csv", "geojson", "gpx", "kml", "shp", "html"):
+            start = time.perf_counter()
+            call(*EDGE_NODE, "export", folder, "--out", folder / f"out.{ending}")
+            _show(f"export .{ending}", start)
+
+        start, log = time.perf_counter(), folder / "log"
+        options = ["--data", str(folder), "--listen", endpoint, "--http", "127.0.0.1:0"]
+        logger = subprocess.Popen([*EDGE_NODE, "logger", *options], stderr=log.open("w"))
+        stack.enter_context(logger)
+        stack.callback(logger.terminate)
+        while not (url := re.search(r"(http://\S+)\nListening", log.read_text())):
+            time.sleep(0.02)
+        _show("logger starts", start)
+        browser = stack.enter_context(sync_playwright()).chromium.launch(
+            executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
+        )
+        page = browser.new_page(viewport={"width": 390, "height": 780}, device_scale_factor=2)
+        sender = stack.enter_context(open_sender(folder / "outbox", endpoint, "cart"))
+        last = next(body for body in reversed(messages) if isinstance(body, Finding))
+        _measure_page(page, url[1], sender, last)
+
+
+def _measure_page(page: Page, url: str, sender: Sender, like: Finding) -> None:
+    def shows(count: int) -> None:
+        page.wait_for_function(
+            f"() => document.querySelector('main b')?.textContent.startsWith('{count} ')"
+        )
+
+    start = time.perf_counter()
+    page.goto(url)
+    shows(FINDINGS)
+    _show("list opens", start)
+    seconds = []
+    for number in range(1, ALERTS + 1):
+        start = time.perf_counter()
+        sender.publish([msgspec.structs.replace(like, id=f"new-{number}")])
+        shows(FINDINGS + number)
+        seconds.append(time.perf_counter() - start)
+        time.sleep(0.3)
+    print(f"{'outbox to screen':<18}median {np.median(seconds):.2f} s, most {max(seconds):.2f} s")
+    start = time.perf_counter()
+    page.get_by_role("button", name="Map").click()
+    page.wait_for_function("() => document.querySelector('canvas').width > 300")
+    _show("map opens", start)
+    median, p95 = np.percentile(page.evaluate(FRAME_TIMES), [50, 95])
+    print(f"{'map zooms':<18}median {median:.0f} ms a frame, 95th percentile {p95:.0f} ms")
+
+
+def _show(name: str, start: float) -> None:
+    print(f"{name:<18}{time.perf_counter() - start:.2f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main()

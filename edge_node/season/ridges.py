@@ -1,0 +1,87 @@
+"""A field's rows, as far as any round has shown them."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import NDArray
+from shapely.geometry.base import BaseGeometry
+
+from edge_node.season.entries import Field
+from edge_node.season.passes import Span
+from edge_node.season.rows import Laid, ridge_line, row_of
+from edge_node.survey.position import Points, Position
+from edge_node.survey.shapes import to_shape
+
+MOST_SKIPPED = 500  # rows
+
+
+@dataclass(frozen=True)
+class Ridge:
+    number: int
+    extent: Span
+    beside: Laid  # the longest pass over it or, if it was skipped, over its nearest neighbour
+    spacing_m: float
+
+    def label_at(self) -> NDArray[np.float64] | None:
+        """Longitude and latitude, a metre before its start."""
+        if not self._course:
+            return None
+        origin, line = self._course[0], self._course[1][:: self.beside.sign]
+        backward = (line[0] - line[-1]) / (abs(line[0] - line[-1]) or 1)
+        before_m = self.beside.along(self.beside.way.extent)[0] + 1
+        return origin.lon_lat(line[:1] + backward * before_m)
+
+    def strip(self) -> BaseGeometry:
+        """Its ground."""
+        if not self._course:
+            return shapely.Polygon()
+        origin, line = self._course
+        middle = shapely.LineString(np.c_[line.real, line.imag]).simplify(0.1)
+        strip = middle.buffer(0.52 * self.spacing_m, 2)  # over half, so that neighbours join
+        return shapely.transform(strip, lambda points: origin.lon_lat(points @ np.array([1, 1j])))
+
+    def within(self, boundary: BaseGeometry) -> "Ridge | None":
+        if not self._course:
+            return self
+        (origin, line), way = self._course, self.beside.way
+        along_m = self.beside.start_m + self.beside.sign * way.onward_m[way.placed]
+        inside = shapely.contains_xy(boundary, *origin.lon_lat(line).T)
+        if not inside.any():
+            return None
+        first_m, last_m = along_m[inside].min(), along_m[inside].max()
+        # An end that the pass does not reach stays as it is.
+        start_m = max(first_m, self.extent[0]) if first_m > along_m.min() else self.extent[0]
+        end_m = min(last_m, self.extent[1]) if last_m < along_m.max() else self.extent[1]
+        return replace(self, extent=(float(start_m), float(max(start_m, end_m))))
+
+    @cached_property
+    def _course(self) -> tuple[Position, Points] | None:
+        fixes = self.beside.way.fixes[self.beside.way.placed]
+        if len(fixes) < 2:
+            return None
+        origin = Position(fixes[0, 0], fixes[0, 1], 0)
+        return origin, ridge_line(self.beside, self.number, self.spacing_m, origin)
+
+
+def known_rows(field: Field, laid: Sequence[Laid], spacing_m: float) -> dict[int, Ridge]:
+    """Every row between the outermost that any pass has seen."""
+    passes: dict[int, list[Laid]] = defaultdict(list)
+    for each in [each for each in laid if each.way.crop] or laid:
+        for number in each.ridges:
+            passes[number].append(each)
+    known = sorted(passes)
+    ridges: list[Ridge | None] = []
+    for number, after in zip(known, [*known[1:], None], strict=False):
+        # Every row begins at 0, even if no pass has come that far yet.
+        extent = (0.0, max(0.0, *(each.along(each.way.extent)[1] for each in passes[number])))
+        longest = max(passes[number], key=lambda each: np.ptp(each.way.extent))
+        stop = after if after is not None and after - number < MOST_SKIPPED else number + 1
+        ridges += [Ridge(skipped, extent, longest, spacing_m) for skipped in range(number, stop)]
+    if field.boundary:
+        boundary = to_shape(field.boundary)
+        ridges = [ridge.within(boundary) for ridge in ridges if ridge]
+    return {row_of(field, ridge.number): ridge for ridge in ridges if ridge}
