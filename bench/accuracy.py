@@ -1,4 +1,4 @@
-"""How many plants are found, and how well placed, on rendered drives. See docs/accuracy.md."""
+"""How many plants are found, and how well placed, on rendered drives. See docs/figures.md."""
 
 import argparse
 import json

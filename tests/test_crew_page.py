@@ -228,14 +228,15 @@ def test_the_map_shows_ground_gaps_and_plants_that_can_be_tapped(farm, phone):
     page = phone(farm.url)
     expect(page.get_by_text("Row 4, all of it")).to_be_visible()
     tap(page, "Map")
-    find = """(red) => {
+    find = """([red, green]) => {
         const canvas = document.querySelector("canvas");
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-        const at = data.findIndex((value, at) => at % 4 === 0 && value === red) / 4;
+        const at = data.findIndex((value, at) => at % 4 === 0 && value === red && data[at + 1] === green && data[at + 3] === 255) / 4;
         return at > 0 && { x: at % canvas.width, y: Math.floor(at / canvas.width) };
     }"""
     *_, northmost = (
-        page.wait_for_function(find, arg=red).json_value() for red in (0xBF, 0xF5, 0xD4)
+        page.wait_for_function(find, arg=colour).json_value()
+        for colour in ([0xBF, 0xE0], [0xF5, 0xA8], [0xD4, 0x16])
     )
     page.locator("canvas").tap(position=northmost)
     expect(page.locator(".card h2")).to_contain_text("Row 2 · 6.0 m")
@@ -302,7 +303,7 @@ def test_the_driver_pauses_is_warned_and_finishes(phone, dye, tmp_path):
     unjudged_m = [
         point.driven_m for sheet in first.coverage for point in sheet.way if not point.seen
     ]
-    paused_m = [metres for metres in unjudged_m if metres < 7]
+    paused_m = [metres for metres in unjudged_m if 1 < metres < 7]
     assert max(paused_m) - min(paused_m) > 1.2
     assert not [
         f for _, f in first.findings if min(paused_m) + 0.5 < f.driven_m < max(paused_m) - 0.4

@@ -120,7 +120,10 @@ def _canopy(old: Points, new: Points, layer: NDArray[np.bool_], fit_m: float) ->
     canopy_shift = complex(np.mean(old[canopy] - turn * new[canopy]))
     if fastest - slowest <= max(3 * fit_m, 0.07 * fastest):
         return Motion(turn, canopy_shift, None)
-    return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0), canopy=new[canopy])
+    # Where the layers lie close, stray matches of the lower one reach into the upper.
+    apart = abs(canopy_shift) - np.percentile(along[attested], 5) > 4 * fit_m
+    plants = new[canopy & apart & (along > abs(canopy_shift) - fit_m / 2)]
+    return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0), canopy=plants)
 
 
 def _rigid(old: Points, new: Points) -> tuple[complex, complex]:
