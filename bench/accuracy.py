@@ -34,9 +34,9 @@ SUITES = {
     ],
     "blind": [f"{PURPLE} --blind 13,19", f"{PURPLE} --blind 14,17 --video --kmh 4 --closed"],
     "rows": [
-        f"{PURPLE} --passes 6 --length 6 --kmh 4 --size 2000x1500 --gnss {gnss} {canopy}"
+        f"{PURPLE} --passes 6 --length 6 --size 2000x1500 --gnss {gnss} {way}"
         for gnss in ("rtk", "consumer")
-        for canopy in ("", "--closed")
+        for way in ("--kmh 4", "--kmh 3.5 --closed", "--kmh 2.5 --forward left --bearing 170")
     ],
     "starter": [f"--length 18 --kmh 3 {canopy}" for canopy in ("", "--closed") * 3],
 }
@@ -61,7 +61,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
     parser.add_argument("--shared", type=Path, required=True, help="holds tools/ and data/")
-    parser.add_argument("--seed", type=int, default=1000, help="of the first drive")
+    parser.add_argument("--seed", type=int, default=3000, help="of the first drive")
     parser.add_argument("--model", default="starter", help="for the starter suite")
     parser.add_argument("--photos", help="for the starter suite, in place of the test photographs")
     parser.add_argument("--keep", type=Path, help="a folder that keeps the drives for another time")

@@ -231,7 +231,9 @@ def test_the_map_shows_ground_gaps_and_plants_that_can_be_tapped(farm, phone):
     find = """([red, green]) => {
         const canvas = document.querySelector("canvas");
         const { data } = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
-        const at = data.findIndex((value, at) => at % 4 === 0 && value === red && data[at + 1] === green && data[at + 3] === 255) / 4;
+        const at = data.findIndex(
+            (_, at) => at % 4 === 0 && data[at] === red && data[at + 1] === green && data[at + 3]
+        ) / 4;
         return at > 0 && { x: at % canvas.width, y: Math.floor(at / canvas.width) };
     }"""
     *_, northmost = (

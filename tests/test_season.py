@@ -8,6 +8,7 @@ import pytest
 import shapely
 from scipy.stats import binomtest
 
+from edge_node.link.messages import Coverage, Finding, Run
 from edge_node.season.entries import Edit, Missed, Renumber, Verdict, read_boundary
 from edge_node.season.incidence import incidence_of, rate
 from edge_node.season.rounds import Season, ToCover
@@ -23,6 +24,9 @@ def derive(*things):
     for thing in things:
         if isinstance(thing, Sketch):
             for body in thing.messages():
+                season.ledger.add("cart", body)
+        elif isinstance(thing, list):
+            for body in thing:
                 season.ledger.add("cart", body)
         else:
             season.ledger.enter(thing)
@@ -70,6 +74,11 @@ def test_a_cheap_receiver_says_that_a_later_run_may_be_off_and_can_be_corrected(
     (round_,) = derive(first, rest, Renumber(id="a", run="rest", ridges=-2))
     assert spots(round_) == PLANTS
     assert all(task.row_sure for task in round_.tasks)
+    line = msgspec.to_builtins(round_.field.line)
+    swap = {"line": line | {"start": line["end"], "end": line["start"]}, "rows_to": "left"}
+    swapped = Edit(id="b", field="first", changes=swap | {"line_row": round_.field.line_row})
+    (round_,) = derive(first, rest, Renumber(id="a", run="rest", ridges=-2), swapped)
+    assert [row for row, _ in spots(round_)] == [row for row, _ in PLANTS]
 
 
 @pytest.mark.parametrize("accuracy_m", [0.1, 3])
@@ -81,6 +90,66 @@ def test_skipped_rows_are_a_gap_until_they_are_covered(accuracy_m):
     assert incidence_of(round_).plants == 6 * 41
     (round_,) = derive(skipping, replace(skipping, run="rest", passes=(3,)))
     assert (round_.to_cover, round_.gaps, spots(round_)) == ([], [], PLANTS)
+
+
+def part_of(sketch, from_m=0, to_m=1e9, placed_from_m=0, **start):
+    """Its messages for a part of the way, and without positions for the first of that."""
+    kept = []
+    for body in sketch.messages():
+        if isinstance(body, Run):
+            kept.append(msgspec.structs.replace(body, **start))
+        elif isinstance(body, Finding) and from_m <= body.driven_m <= to_m:
+            place = body.place if body.driven_m >= placed_from_m else None
+            kept.append(msgspec.structs.replace(body, place=place))
+        elif isinstance(body, Coverage):
+            way = [point for point in body.way if from_m <= point.driven_m <= to_m]
+            way = [
+                p if p.driven_m >= placed_from_m else msgspec.structs.replace(p, fix=None)
+                for p in way
+            ]
+            kept += [msgspec.structs.replace(body, way=way, seen=[])] if way else []
+    return kept
+
+
+@pytest.mark.parametrize("accuracy_m", [0.1, 3])
+def test_a_first_drive_may_begin_and_end_in_mid_row(accuracy_m):
+    sketch = replace(FIRST, passes=(1, 3, 5), plants=[(1, 9.0), (3, 9.0)], accuracy_m=accuracy_m)
+    (round_,) = derive(part_of(sketch, from_m=8, to_m=42))
+    assert spots(round_) == [(1, 9), (3, 9)]
+    left = [(part.row, round(part.from_m), round(part.to_m)) for part in round_.to_cover]
+    assert left == [(1, 0, 6), (2, 0, 6), (5, 4, 12), (6, 4, 12)]
+
+
+@pytest.mark.parametrize("placed_from_m", [8, 18])
+def test_a_pass_before_the_first_fix_has_its_rows(placed_from_m):
+    assert spots(derive(part_of(FIRST, placed_from_m=placed_from_m))[0]) == PLANTS
+
+
+def test_a_false_start_does_not_found_the_field():
+    chosen = Edit(id="a", field="polder", changes={"name": "Polder"})
+    blind = part_of(
+        replace(FIRST, run="blind", plants=[]), to_m=9, placed_from_m=99, field="polder"
+    )
+    (round_,) = derive(chosen, blind, part_of(FIRST, field="polder"))
+    assert (round_.field.founder, spots(round_)) == ("first", PLANTS)
+
+
+def test_a_run_without_a_time_stays_in_its_round():
+    timeless = part_of(replace(FIRST, run="timeless", passes=(5, 7)), time=None)
+    later = replace(FIRST, run="later", time=FIRST.time + WEEK_S)
+    first, _ = derive(replace(FIRST, passes=(1, 3)), timeless, later)
+    assert spots(first) == PLANTS
+
+
+def test_a_recording_without_positions_is_not_doubled_by_another_replay():
+    replays = (part_of(replace(FIRST, run=run, recording="x"), placed_from_m=1e9) for run in "ab")
+    (round_,) = derive(*replays)
+    assert spots(round_) == PLANTS
+
+
+def test_ground_covered_twice_without_rtk_counts_once():
+    (round_,) = derive(*(replace(FIRST, run=run, accuracy_m=3) for run in "ab"))
+    assert incidence_of(round_).symptoms[None][0].count == len(PLANTS)
 
 
 def test_a_field_elsewhere_is_another_field():
@@ -117,6 +186,8 @@ def test_the_walk_goes_up_one_row_and_down_the_next():
 def test_a_late_tap_does_not_bring_back_a_plant_that_was_pulled():
     pulled = FIRST, verdict("a", 0, "removed"), verdict("b", 0, "not-found")
     assert derive(*pulled)[0].tasks[0].state == "removed"
+    undone = verdict("c", 0, "removed"), verdict("d", 0, "open", over="c")
+    assert derive(*pulled, *undone)[0].tasks[0].state == "removed"
     assert derive(*pulled, verdict("c", 0, "open", over="a"))[0].tasks[0].state == "open"
 
 

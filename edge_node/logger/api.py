@@ -11,7 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
-from edge_node.link.messages import Mode
+from edge_node.link.messages import Id, Mode
 from edge_node.logger.board import Board, Sheet
 from edge_node.logger.carts import Carts
 from edge_node.reports.map import draw_map
@@ -28,7 +28,7 @@ T = TypeVar("T")
 class _Order(msgspec.Struct):
     node: str
     mode: Mode
-    field: str | None = None
+    field: Id | None = None
 
 
 class _Boundary(msgspec.Struct):
@@ -80,16 +80,15 @@ def make_api(board: Board, carts: Carts) -> FastAPI:
 
     @app.get("/api/carts")
     def all_carts() -> Response:
-        return _json([{"silent_s": cart.silent_s, "status": cart.status} for cart in carts.all()])
+        return _json(carts.all())
 
     @app.post("/api/orders")
     async def order(request: Request) -> Response:
         wish = await _body(request, _Order)
-        fields = {field.id: field for field in board.snapshot.fields}
         try:
-            carts.order(wish.node, wish.mode, fields[wish.field] if wish.field else None)
+            carts.order(wish.node, wish.mode, wish.field)
         except KeyError as error:
-            raise HTTPException(404, "There is no such cart or field.") from error
+            raise HTTPException(404, "There is no such cart.") from error
         return _json({})
 
     @app.get("/photos/{finding}/{kind}")

@@ -1,21 +1,25 @@
 """The season as it stands now, kept ready for the phones."""
 
+import logging
 import secrets
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from traceback import format_exc
 
 import msgspec
+from shapely.errors import ShapelyError
 
 from edge_node.link.messages import Envelope
 from edge_node.logger.store import Store
 from edge_node.season.entries import AnyEntry, Edit, Field
-from edge_node.season.fields import GEOMETRY
+from edge_node.season.fields import GEOMETRY, SOUND, footing
 from edge_node.season.ledger import Ledger
 from edge_node.season.rounds import Round
 from edge_node.season.tasks import Task
 
 REST_S = 0.1  # between derivations, so that a backlog is stored at full speed
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,13 @@ class Board:
                 self._refresh()
 
     def _refresh(self, quietly: bool = False) -> None:
+        try:
+            self._derive(quietly)
+        except (ArithmeticError, LookupError, ValueError, ShapelyError):
+            # The cause is in the store, and would end every start too. Carts must still be heard.
+            log.error("The crew's list is out of date; all is still stored.\n%s", format_exc())
+
+    def _derive(self, quietly: bool) -> None:
         with self._lock:
             season, old = self.store.season(), self.snapshot
             fields, version, sheets = season.fields(), old.version + 1, {}
@@ -74,7 +85,7 @@ class Board:
     def _save(self, founded: Field, ledger: Ledger) -> None:
         """Once its first drive is over, so that no later release can renumber its rows."""
         founder = ledger.runs.get(founded.founder or "")
-        ended = founder and founder.health and founder.health.finished
+        ended = founder and founder.finished and footing(founder) == SOUND
         if ended and "founder" not in ledger.edits.get(founded.id, ()):
             changes = {key: msgspec.to_builtins(getattr(founded, key)) for key in GEOMETRY}
             self.store.enter([Edit(id=secrets.token_hex(8), field=founded.id, changes=changes)])

@@ -43,7 +43,8 @@ def running_logger(
             where = "no row" if task.row is None else f"row {task.row} at {task.along_m} m"
             log.info("%s: %r in %r, %s", task.id, task.symptom, round_.field.name, where)
 
-        board, carts = Board(stack.enter_context(closing(Store(data))), announce), Carts()
+        board = Board(stack.enter_context(closing(Store(data))), announce)
+        carts = Carts(lambda: board.snapshot.fields)
         web = Web(make_api(board, carts), http, data) if http else None
         serve = partial(receiver.serve, board.commit, hear=carts.hear)
         stack.enter_context(alongside(stop, serve, board.work, *([web.serve] if web else [])))

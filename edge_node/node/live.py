@@ -8,6 +8,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from shapely.geometry.base import BaseGeometry
+
 from edge_node.camera.frame import Frame, Picture
 from edge_node.camera.live import LiveCamera
 from edge_node.gnss.gpsd import Receiver
@@ -41,9 +43,9 @@ def run_live(
         with alongside(stop, camera.listen, receiver.listen, markers.work):
             frames = camera.frames(receiver, stop)
             for first in frames:
-                markers.restart()
                 spell = _Spell(sender, markers, Dashboard(outbox.parent), settings, shelf, boot)
                 spell.run(chain([first], frames))
+                markers.restart()
         if waiting := sender.drain():
             log.warning("%d messages wait in %s for the next start.", waiting, outbox)
 
@@ -63,9 +65,12 @@ class _Spell(Watcher):
         self._sender, self._markers, self._dashboard = sender, markers, dashboard
         self._orders: Orders = sender.orders
         self._idle = self._orders.mode == "finished"
-        self._boundary = to_shape(self._orders.boundary) if self._orders.boundary else None
         self._pipeline = Pipeline(settings, shelf.for_variety(self._orders.variety), self._publish)
         self._boot, self._reported_s = boot, 0.0
+
+    @property
+    def _boundary(self) -> BaseGeometry | None:
+        return to_shape(self._orders.boundary) if self._orders.boundary else None
 
     def run(self, frames: Iterator[Frame]) -> None:
         run = secrets.token_hex(5)  # not from the clock, which may start at the same date every day

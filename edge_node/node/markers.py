@@ -21,11 +21,14 @@ class Markers:
     def __init__(self, settings: Sequence[Marker]) -> None:
         self._settings = settings
         self._lock = threading.Lock()
-        self.restart()
+        self._nozzles = [Nozzle(marker) for marker in settings]
+        self.missed = 0
 
     def restart(self) -> None:
-        """For a new run, whose odometry starts afresh."""
+        """After a run, since the next one's odometry starts afresh."""
         with self._lock:
+            if waiting := sum(nozzle.waiting for nozzle in self._nozzles):
+                log.warning("The run ended before %d plants reached the nozzle.", waiting)
             self._nozzles = [Nozzle(marker) for marker in self._settings]
             self.missed = 0
 

@@ -7,6 +7,7 @@ import shapely
 from msgspec import Meta, Struct
 
 from edge_node.link.messages import Amount, Id, Latitude, Longitude, Polygon, Probability
+from edge_node.survey.position import Position
 from edge_node.survey.shapes import parts, to_polygons
 
 Text = Annotated[str, Meta(max_length=200)]
@@ -23,8 +24,13 @@ class Line(Struct, frozen=True, forbid_unknown_fields=True):
     accuracy_m: Amount
 
     def __post_init__(self) -> None:
-        if self.start == self.end:
+        if abs(self.offset) < 0.4:
             raise ValueError("the line starts where it ends")
+
+    @property
+    def offset(self) -> complex:
+        """Of its end, in metres north + i east."""
+        return complex(Position(*self.start[::-1], 0).offsets(*self.end[::-1])[0])
 
 
 class Field(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -73,7 +79,7 @@ class Renumber(Entry, frozen=True, kw_only=True):
     """Corrects a run whose receiver was too coarse to tell the row in which it began."""
 
     run: Id
-    ridges: Row  # to the right of the field's line
+    ridges: Row  # to the right, as the cart drove its first pass
 
 
 class Edit(Entry, frozen=True, kw_only=True):

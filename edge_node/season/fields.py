@@ -16,6 +16,7 @@ from edge_node.survey.position import Position, wrapped
 from edge_node.survey.shapes import to_shape
 
 NEAR_M = 30.0  # a run that starts this close to a field without a boundary is in it
+SOUND = 4  # the best footing: over rows, with positions
 GEOMETRY = ("line", "line_row", "rows_to", "founder")
 _COMPASS = (
     "north",
@@ -32,14 +33,19 @@ _COMPASS = (
 def sort_into_fields(ledger: Ledger) -> list[tuple[Field, list[RunLog]]]:
     fields = {key: _edited(key, ledger) for key in ledger.edits}
     runs: dict[str, list[RunLog]] = {key: [] for key in fields}
+    recordings: dict[str, str] = {}
+    footings = {key: SOUND for key, field in fields.items() if field.line or field.founder}
     for run in ledger.runs.values():
         if not (run.findings or run.coverage):
             continue
-        key = next((key for key in (run.start.field, run.id) if key in fields), None)
+        choices = (run.start.field, run.id, recordings.get(run.start.recording))
+        key = next((key for key in choices if key in fields), None)
         key = key or _nearby(run, list(fields.values()), runs) or run.id
-        field = fields.get(key) or Field(id=key)
-        fields[key] = field if field.founder or field.line else _founded(field, run)
+        field = fields.setdefault(key, Field(id=key))
+        if footings.get(key, 0) < SOUND and (better := footing(run)) > footings.get(key, 0):
+            fields[key], footings[key] = _founded(field, run), better
         runs.setdefault(key, []).append(run)
+        recordings[run.start.recording] = key
     came = {run: number for number, run in enumerate(ledger.runs)}
     in_order = sorted(fields, key=lambda key: came[runs[key][0].id] if runs[key] else len(came))
     return [
@@ -81,9 +87,16 @@ def _fixes(run: RunLog) -> Numbers:
     return np.reshape([fix for fix in ends if fix], (-1, 4))
 
 
+def footing(run: RunLog) -> int:
+    """How well a run can found a field. A false start gives way to a better one."""
+    over_rows = len(run.passes) > 1 or any(way.crop for way in run.passes)
+    placed = any(way.placed.sum() > 1 for way in in_crop(run.passes))
+    return bool(run.passes) + placed + 2 * over_rows
+
+
 def _founded(field: Field, run: RunLog) -> Field:
     """Row 1 is the outermost on the side where the drive began."""
-    laid = Rows(field).lay(run)
+    laid = Rows(Field(id=field.id, founder=run.id)).lay(run)
     if not laid:
         return field
     line = None
@@ -91,7 +104,11 @@ def _founded(field: Field, run: RunLog) -> Field:
         lat, lon, accuracy_m, _ = first.way.fixes[first.way.placed].T
         origin = Position(lat[0], lon[0], 0)
         ridge = ridge_line(first, first.ridge, run.start.row_spacing_m, origin)[:: first.sign]
-        if abs(ridge[-1] - ridge[0]) > 0.5:
+        if (length_m := abs(ridge[-1] - ridge[0])) > 0.5:
+            # The drive, or its fixes, may have begun in mid-row.
+            from_m = first.along(tuple(first.way.onward_m[first.way.placed][[0, -1]]))[0]
+            from_m = max(from_m, first.along(first.way.extent)[0])
+            ridge[0] -= (ridge[-1] - ridge[0]) / length_m * from_m
             start, end = (
                 (round(float(wrapped(lon)), 8), round(float(lat), 8))
                 for lon, lat in origin.lon_lat(ridge[[0, -1]])
@@ -111,8 +128,7 @@ def _founded(field: Field, run: RunLog) -> Field:
 
 
 def _axis(line: Line) -> complex:
-    end = complex(Position(*line.start[::-1], 0).offsets(*line.end[::-1])[0])
-    return end / abs(end)
+    return line.offset / abs(line.offset)
 
 
 def origin_of(field: Field) -> str:

@@ -42,7 +42,7 @@ class Incidence:
         """The flags that nobody has judged are taken to be false as often as the others."""
         if not (self.judged and self.hectares):
             return None
-        return self.false_flags / self.judged * self.flagged / self.hectares
+        return self.false_flags / self.judged * self.symptoms[None][0].count / self.hectares
 
 
 def incidence_of(round_: Round) -> Incidence:
@@ -51,7 +51,7 @@ def incidence_of(round_: Round) -> Incidence:
     if counted and round_.row_m:
         plants = counted * round_.seen_row_m / round_.row_m
     flags = [t for t in round_.tasks if t.state != "held" and t.finding.model != BY_CREW]
-    flagged = Counter(task.finding.label for task in flags)
+    flagged = Counter(task.finding.label for task in flags if not round_.seen_before(task))
     confirmed = Counter(task.symptom for task in round_.tasks if task.state in PULLED)
     counts: dict[str | None, tuple[int, int]] = {
         **{name: (flagged[name], confirmed[name]) for name in sorted(flagged | confirmed)},

@@ -18,7 +18,8 @@ class RunLog:
     coverage: list[Coverage] = field(default_factory=list)
     health: Health | None = None
     missed: list[tuple[int, Missed]] = field(default_factory=list)
-    ridges: int = 0
+    ridges: int = 0  # by which it was corrected
+    corrected: bool = False
     changed: int = 0
 
     @property
@@ -29,6 +30,10 @@ class RunLog:
     def time(self) -> float | None:
         """A live run may start before its receiver knows the time."""
         return self.start.time or (self.health.time if self.health else None)
+
+    @property
+    def finished(self) -> bool:
+        return bool(self.health and self.health.finished)
 
     def frozen(self) -> "RunLog":
         """A copy that other threads can read while this one grows."""
@@ -94,7 +99,7 @@ class Ledger:
         if run:
             run.changed = self.changed
             if isinstance(entry, Renumber):
-                run.ridges += entry.ridges
+                run.ridges, run.corrected = run.ridges + entry.ridges, True
             elif isinstance(entry, Missed):
                 run.missed.append((self.changed, entry))
                 self._run_of[entry.id] = run

@@ -23,7 +23,7 @@ MOST_SKIPPED = 500  # rows
 class Ridge:
     number: int
     extent: Span
-    beside: Laid  # the longest pass over it or, if it was skipped, over its nearest neighbour
+    beside: Laid  # the longest pass over it or near it
     spacing_m: float
 
     def label_at(self) -> NDArray[np.float64] | None:
@@ -74,11 +74,14 @@ def known_rows(field: Field, laid: Sequence[Laid], spacing_m: float) -> dict[int
         for number in each.ridges:
             passes[number].append(each)
     known = sorted(passes)
+    ends_m = {n: max(0.0, *(each.along(each.way.extent)[1] for each in passes[n])) for n in known}
+    whole = [number for number in known if any(each.sees_end for each in passes[number])]
     ridges: list[Ridge | None] = []
     for number, after in zip(known, [*known[1:], None], strict=False):
-        # Every row begins at 0, even if no pass has come that far yet.
-        extent = (0.0, max(0.0, *(each.along(each.way.extent)[1] for each in passes[number])))
-        longest = max(passes[number], key=lambda each: np.ptp(each.way.extent))
+        # Every row begins at 0, and one whose end has not been seen is as long as the nearest.
+        like = min(whole, key=lambda other: abs(other - number), default=number)
+        extent = (0.0, max(ends_m[number], ends_m[like]))
+        longest = max(passes[number] + passes[like], key=lambda each: np.ptp(each.way.extent))
         stop = after if after is not None and after - number < MOST_SKIPPED else number + 1
         ridges += [Ridge(skipped, extent, longest, spacing_m) for skipped in range(number, stop)]
     if field.boundary:

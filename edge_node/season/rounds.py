@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, takewhile
 
 import numpy as np
 import shapely
@@ -18,6 +19,7 @@ from edge_node.season.passes import Span, merged
 from edge_node.season.ridges import Ridge, known_rows
 from edge_node.season.rows import Laid, Rows, locate, row_of
 from edge_node.season.tasks import Task, gather_tasks, in_walking_order
+from edge_node.survey.plants import precise
 from edge_node.survey.shapes import parts, to_shape
 
 SLIVER_DEG = 2e-7  # about 2 cm: a gap under twice as wide is the cart's sway, and hides no plant
@@ -118,7 +120,28 @@ class Round:
         """The rows of its first pass, and whether they rest on a coarse position."""
         laid = self.laid[run.id]
         rows = sorted(row_of(self.field, ridge) for ridge in laid[0].ridges) if laid else []
-        return {"first_rows": rows, "correctable": bool(laid and (run.ridges or not laid[0].sure))}
+        anchor = next((each for each in laid if each.way.placed.any()), None)
+        if not anchor or (anchor.sure and not run.corrected):
+            return {"first_rows": rows, "per_ridge": 0}
+        # What one ridge of Renumber adds to its rows.
+        return {
+            "first_rows": rows,
+            "per_ridge": row_of(self.field, anchor.sign) - self.field.line_row,
+        }
+
+    def seen_before(self, task: Task) -> bool:
+        """By an earlier run, where positions are too coarse to tell whether it is listed twice."""
+        place, ridge = task.finding.place, self.rows.get(task.row) if task.row is not None else None
+        if not ridge or (place and precise(place, self.runs[0].start.plant_spacing_m)):
+            return False
+        own = next(run for run in self.runs if run.id == task.finding.run)
+        return any(
+            start_m <= (task.along_m or 0) <= end_m
+            for run in takewhile(lambda run: run.start.recording != own.start.recording, self.runs)
+            for laid in self.laid[run.id]
+            if ridge.number in laid.ridges
+            for start_m, end_m in map(laid.along, laid.way.seen)
+        )
 
     def _within(self, shape: BaseGeometry) -> BaseGeometry:
         return shape.intersection(to_shape(self.field.boundary)) if self.field.boundary else shape
@@ -149,13 +172,7 @@ def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]
     spots = {found.id: spot for run in runs for found, spot in locate(field, run, laid[run.id])}
     every = [each for passes in laid.values() for each in passes]
     rows = known_rows(field, every, runs[0].start.row_spacing_m) if runs else {}
-    groups: list[list[RunLog]] = []
-    last_s = None
-    for run in sorted(runs, key=lambda run: run.time or np.inf):
-        if not groups or (run.time and last_s and run.time - last_s > field.round_days * 86_400):
-            groups.append([])
-        groups[-1].append(run.frozen())
-        last_s = run.time
+    groups = _in_rounds(runs, field.round_days * 86_400)
     ends_m = {row: ridge.extent[1] for row, ridge in rows.items()}
     return [
         Round(
@@ -170,3 +187,17 @@ def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]
             zip(groups, gather_tasks(field, groups, spots, ledger), strict=True), 1
         )
     ]
+
+
+def _in_rounds(runs: Sequence[RunLog], pause_s: float) -> list[list[RunLog]]:
+    """A run without a time stays with the one that came before it."""
+    first_s = next((run.time for run in runs if run.time), 0.0)
+    times_s = list(accumulate(runs, lambda last_s, run: run.time or last_s, initial=first_s))[1:]
+    rounds: list[list[RunLog]] = []
+    last_s = -np.inf
+    for time_s, run in sorted(zip(times_s, runs, strict=True), key=lambda pair: pair[0]):
+        if time_s - last_s > pause_s:
+            rounds.append([])
+        rounds[-1].append(run.frozen())
+        last_s = time_s
+    return rounds

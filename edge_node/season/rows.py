@@ -41,6 +41,14 @@ class Laid:
         return min(first, second), max(first, second)
 
     @property
+    def sees_start(self) -> bool:
+        return self.way.whole[:: self.sign][0]
+
+    @property
+    def sees_end(self) -> bool:
+        return self.way.whole[:: self.sign][1]
+
+    @property
     def ridges(self) -> list[int]:
         return [self.ridge + self.sign * ridge for ridge in self.way.ridges]
 
@@ -69,31 +77,45 @@ class Rows:
         self._marks = np.empty(0, _MARK)
         self.origin = Position(*field.line.start[::-1], 0) if field.line else None
         self._line_m = field.line.accuracy_m if field.line else np.inf
-        if field.line and self.origin:
-            end = complex(self.origin.offsets(*field.line.end[::-1])[0])
+        if field.line:
+            end = field.line.offset
             marks = [(at, end / abs(end), 0, abs(at), True) for at in (0j, end)]
             self._marks = np.array(marks, _MARK)
 
     def lay(self, run: RunLog) -> list[Laid]:
         laid: list[Laid] = []
-        spacing_m, founder = run.start.row_spacing_m, run.id == self._field.founder
-        for way in in_crop(run.passes):
+        spacing_m, passes = run.start.row_spacing_m, in_crop(run.passes)
+        founder = run.id == self._field.founder
+        for way in passes:
             precise = max(self._line_m, _accuracy_m(way)) < spacing_m / 3
+            found = None
             if laid and laid[-1].way.stretch == way.stretch and not precise:
                 found = _after_turn(laid[-1], way, spacing_m)
             elif self.origin and way.placed.any():
                 found = self._beside_marks(way, self.origin, spacing_m, precise)
                 if found and not precise:
-                    sure = not laid and (founder or bool(run.ridges))
-                    found = replace(found, ridge=found.ridge + run.ridges, sure=sure)
-            elif not laid and not self.origin:
+                    ridge = found.ridge + run.ridges * (laid[0] if laid else found).sign
+                    found = replace(
+                        found, ridge=ridge, sure=not laid and (founder or run.corrected)
+                    )
+            elif founder and not laid and not self.origin:
                 found = Laid(way, 0, 1, -way.extent[0], sure=True)
-            else:
-                found = None
-            if found:
-                laid.append(_from_first_plant(found))
-                if self.origin and (precise or founder):
-                    self._mark(laid[-1], self.origin, precise)
+            if not found:
+                continue
+            zeroed = _from_first_plant(found)
+            if not self.origin and not any(each.sees_start for each in laid):
+                # A first drive that began in mid-row learns only now where the rows begin.
+                shift_m = zeroed.start_m - found.start_m
+                laid = [replace(each, start_m=each.start_m + shift_m) for each in laid]
+            laid.append(zeroed)
+            if self.origin and (precise or founder):
+                self._mark(zeroed, self.origin, precise)
+        # Passes from before the receiver's first fix are reached backward through their turns.
+        for way in reversed(passes[: passes.index(laid[0].way)] if laid else ()):
+            if way.stretch == laid[0].way.stretch and (
+                found := _before_turn(way, laid[0], spacing_m)
+            ):
+                laid.insert(0, _from_first_plant(found))
         return laid
 
     def _beside_marks(
@@ -145,18 +167,28 @@ def _after_turn(last: Laid, way: Pass, spacing_m: float) -> Laid | None:
     )
 
 
+def _before_turn(way: Pass, after: Laid, spacing_m: float) -> Laid | None:
+    for sign in (1, -1):
+        trial = _after_turn(Laid(way, 0, sign, 0, after.sure), after.way, spacing_m)
+        if trial and trial.sign == after.sign:
+            return Laid(
+                way, after.ridge - trial.ridge, sign, after.start_m - trial.start_m, trial.sure
+            )
+    return None
+
+
 def _from_first_plant(laid: Laid) -> Laid:
     """A pass that saw its row's own first plant counts from that."""
-    end = 0 if laid.sign > 0 else 1
-    if laid.way.crop and laid.way.whole[end]:
-        return replace(laid, start_m=-laid.sign * laid.way.crop[end])
-    return laid
+    first_m = laid.along(laid.way.extent)[0]
+    return replace(laid, start_m=laid.start_m - first_m) if laid.sees_start else laid
 
 
 def locate(field: Field, run: RunLog, laid: Sequence[Laid]) -> Iterator[tuple[Finding, Spot]]:
     """The findings that lie on a pass; those on the headland have no row."""
     if not laid or not run.findings:
         return
+    # Until a field's first turn, it is not known from which side its rows count.
+    settled = len(laid) > 1 or run.id != field.founder or run.finished
     driven_m, right_m = np.array([(found.driven_m, found.right_m) for _, found in run.findings]).T
     starts_m, ends_m = np.array([each.way.driven_m[[0, -1]] for each in laid]).T
     nearest = np.searchsorted((ends_m[:-1] + starts_m[1:]) / 2, driven_m)
@@ -170,7 +202,7 @@ def locate(field: Field, run: RunLog, laid: Sequence[Laid]) -> Iterator[tuple[Fi
             own, ridges.tolist(), along_m.round(2).tolist(), strict=True
         ):
             row = row_of(field, each.ridge + each.sign * int(ridge))
-            yield run.findings[index][1], Spot(row, metres, each.sure)
+            yield run.findings[index][1], Spot(row, metres, each.sure and settled)
 
 
 def ridge_line(laid: Laid, ridge: int, spacing_m: float, origin: Position) -> Points:

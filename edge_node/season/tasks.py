@@ -12,7 +12,7 @@ from edge_node.link.messages import Finding
 from edge_node.season.entries import Field, Judgement, Missed, Verdict
 from edge_node.season.ledger import Ledger, RunLog
 from edge_node.season.rows import Spot
-from edge_node.survey.plants import SAME_PLANT
+from edge_node.survey.plants import SAME_PLANT, precise
 from edge_node.survey.position import Position
 from edge_node.survey.shapes import outside, to_shape
 
@@ -115,8 +115,8 @@ def _added(missed: Missed, number: int, ledger: Ledger) -> Task:
 
 def _judge(task: Task, verdicts: list[tuple[int, Verdict]]) -> None:
     for _, verdict in sorted(verdicts, key=lambda pair: pair[0]):
-        # A phone that was out of range finds an empty place where another has pulled the plant.
-        if task.state in PULLED and verdict.state not in PULLED and verdict.over != task.verdict:
+        # Only someone who has seen that a plant is pulled can say otherwise.
+        if task.state in PULLED and verdict.over != task.verdict:
             continue
         task.state, task.note, task.verdict = verdict.state, verdict.note, verdict.id
         task.symptom = verdict.symptom.strip() if verdict.state == "other" else task.finding.label
@@ -165,9 +165,9 @@ def _whereabouts(
     origin = Position(first.lat, first.lon, 0) if first else Position(0, 0, 0)
     offsets = origin.offsets(*np.reshape(lat_lon, (-1, 2)).T).tolist()
     for (_, finding), at in zip(run.findings, offsets, strict=True):
-        precise = finding.place and finding.place.accuracy_m <= 2 / 3 * run.start.plant_spacing_m
+        on_globe = finding.place and precise(finding.place, run.start.plant_spacing_m)
         in_recording = (run.start.recording, complex(finding.driven_m, finding.right_m))
-        yield [in_recording, ("", at)] if precise else [in_recording]
+        yield [in_recording, ("", at)] if on_globe else [in_recording]
 
 
 def in_walking_order(tasks: Sequence[Task], row_ends_m: Mapping[int, float]) -> list[Task]:

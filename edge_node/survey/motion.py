@@ -16,6 +16,7 @@ from edge_node.survey.position import Points, no_points
 from edge_node.survey.view import View
 
 FEATURE_PX = 14  # each square of this side gives one feature
+BORDER_PX = 16  # in which none can be described
 # How closely matches must agree. Flat layers allow the first; a deep crop, a tilted camera or a
 # bent lens spreads their shifts, and needs a looser one.
 FITS_PX = (1.5, 5.0, 14.0)
@@ -51,7 +52,7 @@ def find_features(glance: Glance, rig: Rig) -> Features:
     orb = cv2.ORB.create(
         20_000,
         nlevels=1,
-        edgeThreshold=16,
+        edgeThreshold=BORDER_PX,
         scoreType=cv2.ORB_FAST_SCORE,
         patchSize=23,
         fastThreshold=7,
@@ -88,7 +89,8 @@ def motion_between(before: Features, now: Features) -> Motion | None:
         enough = max(LEAST_MATCHES, layers[-1].sum() / 3)
         for fit_m, layer in zip(fits_m, layers, strict=True):
             if layer.sum() >= enough and cells(pixels[layer]) >= LEAST_CELLS:
-                return replace(_canopy(old, new, layer, fit_m), doubt_m=fit_m - fits_m[0])
+                motion = _canopy(old, new, layer, fit_m)
+                return replace(motion, doubt_m=fit_m - fits_m[0], canopy=_run_on(motion, now.view))
     return Motion(1 + 0j, 0j, None) if still_share >= 0.4 else None
 
 
@@ -124,6 +126,23 @@ def _canopy(old: Points, new: Points, layer: NDArray[np.bool_], fit_m: float) ->
     apart = abs(canopy_shift) - np.percentile(along[attested], 5) > 4 * fit_m
     plants = new[canopy & apart & (along > abs(canopy_shift) - fit_m / 2)]
     return Motion(turn, canopy_shift, max(abs(canopy_shift / shift), 1.0), canopy=plants)
+
+
+def _run_on(motion: Motion, view: View) -> Points:
+    """Depth shows only where two frames overlap, which far-apart photographs do in strips.
+
+    A crop that reaches the edge of its strip is taken to run on halfway to the next.
+    """
+    step_m, half_m = abs(motion.shift), view.size_m[0] / 2 - BORDER_PX * view.m_per_px
+    between_m, plants = 2 * (step_m - half_m), motion.canopy
+    if between_m <= 0 or motion.shift.real <= 0:
+        return plants
+    near_m = 2 * FEATURE_PX * view.m_per_px
+    rear, front = (
+        plants[plants.real < near_m - half_m],
+        plants[plants.real > half_m - step_m - near_m],
+    )
+    return np.concatenate([plants, rear - between_m / 2, front + between_m / 2])
 
 
 def _rigid(old: Points, new: Points) -> tuple[complex, complex]:

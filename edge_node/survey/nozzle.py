@@ -21,6 +21,10 @@ class Nozzle:
         self._targets: list[complex] = []  # in the local frame
         self.missed = 0
 
+    @property
+    def waiting(self) -> int:
+        return len(self._targets)
+
     def follow(self, step: Step) -> None:
         if self._steps and self._steps[-1].pose.stretch != step.pose.stretch:
             self.missed += len(self._targets)

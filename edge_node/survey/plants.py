@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from edge_node.link.messages import Place
 from edge_node.settings import Field
 from edge_node.survey.looks import Looks, joined
 from edge_node.survey.patches import Patch, find_patches, split
@@ -17,6 +18,11 @@ from edge_node.survey.view import Step
 LONGEST_STRIP_M = 4.0  # out of view; a longer one is reported in parts, without waiting for its end
 SAME_PLANT = 0.5  # plant spacings
 SAME_LOOK = 0.02  # views; a standing cart's frames are one look, however many are scored
+
+
+def precise(place: Place, spacing_m: float) -> bool:
+    """Whether it tells a plant from its neighbour."""
+    return place.accuracy_m <= 2 / 3 * spacing_m
 
 
 @dataclass(frozen=True)

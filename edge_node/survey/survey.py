@@ -9,7 +9,7 @@ import numpy as np
 from edge_node.link.messages import Coverage, Finding, Place
 from edge_node.settings import Settings
 from edge_node.survey.coverage import Piece, Pieces, Sheet
-from edge_node.survey.plants import SAME_PLANT, Plants, Scored, Sighting
+from edge_node.survey.plants import SAME_PLANT, Plants, Scored, Sighting, precise
 from edge_node.survey.position import Position
 from edge_node.survey.route import Route
 from edge_node.survey.shapes import to_polygons
@@ -112,7 +112,7 @@ class Survey:
     def _met_before(self, place: Place, driven_m: float) -> bool:
         """On an earlier pass, which only positions finer than the plant spacing can tell."""
         spacing_m = self._settings.field.plant_spacing_m
-        if place.accuracy_m > 2 / 3 * spacing_m:
+        if not precise(place, spacing_m):
             return False
         lat, lon, then_m = np.reshape(self._precise, (-1, 3)).T
         near = (np.abs(lat - place.lat) < 1e-4) & (driven_m - then_m > self._settings.rig.swath_m)

@@ -41,9 +41,9 @@ function rowControls(field, origin, runs) {
     h("p", null, `Now: ${origin}.`),
     buttons(button("Count rows from the other edge", reverse), line && button("Measure from the other end", swap)),
     shift("All rows", (rows) => change({ line_row: line_row + rows })),
-    runs.filter((run) => run.first_rows.length && run.correctable).map((run) => [
+    runs.filter((run) => run.per_ridge).map((run) => [
       h("p", null, `${run.node}, ${run.time ? new Date(1000 * run.time).toLocaleString() : run.id}, began over rows ${run.first_rows.join(" and ")}. `, h("mark", null, "Its receiver cannot tell rows apart.")),
-      shift("Its rows", (rows) => enter({ kind: "renumber", run: run.id, ridges: rows_to === "right" ? rows : -rows })),
+      shift("Its rows", (rows) => enter({ kind: "renumber", run: run.id, ridges: rows * run.per_ridge })),
     ]),
   ];
 }

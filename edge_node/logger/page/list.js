@@ -33,12 +33,14 @@ function fromPaper() {
     for (const state of states) {
       for (const at of numbersIn(values[state], most)) {
         const task = byNumber.get(at);
-        if (!task || task.state === "held") continue; // not on the paper either
+        if (!task) continue;
+        if (task.state === "held") throw new Error(`No. ${at} is held back under Review. Leave it out, or lower the threshold.`);
         if ((ticks.get(task) ?? state) !== state) throw new Error(`No. ${at} is given twice.`);
         ticks.set(task, state);
       }
     }
-    enter(...[...ticks].map(([task, state]) => verdict(task, state)));
+    // Whoever ticked the paper did not know what the phones have said since.
+    enter(...[...ticks].map(([task, state]) => verdict(task, state, { over: null })));
     toast(`Entered ${ticks.size} ticks.`);
   };
   dialog("Ticks from paper", "Enter", save, states.map((state) => input(`Numbers ${WORDS[state]}`, state, { placeholder: "1-4, 7" })));
