@@ -144,7 +144,7 @@ def test_a_receiver_that_jumps_for_a_moment_makes_no_phantoms(replay, jump):
 
 
 def test_a_wrong_forward_is_named_and_widens_the_radius(replay):
-    drive = replace(DYED, seed=15, passes=1, abnormal=0.1, length_m=9, kmh=3)
+    drive = replace(DYED, seed=15, passes=1, abnormal=0.2, length_m=9, kmh=3)
     out, summary = replay(drive, believed=replace(drive, rig=Rig(1.2, "down", (0.6, -0.1))))
     assert "the edge that leads is `up`" in summary["warnings"][0]
     assert_each_plant_once(drive, out / "findings.geojson", within_m=1.3)

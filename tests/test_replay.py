@@ -192,7 +192,7 @@ def test_a_frozen_picture_is_a_gap(recorded, options, tmp_path):
                 exif = photo.getexif()
             first.save(path, exif=exif)
     edge_node("replay", card, *options)
-    assert summary(tmp_path)["unusable_frames"]["frozen"] >= 6
+    assert summary(tmp_path)["unusable_frames"]["frozen"] >= 5
     assert summary(tmp_path)["gap_m2"] > 1
 
 

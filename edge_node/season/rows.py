@@ -20,6 +20,8 @@ from edge_node.survey.position import Points, Position
 PARALLEL = np.cos(np.radians(30))
 SURE_TURN_M = 12.0  # over a longer turn the odometry could slip by a row
 BEYOND_PASS_M = 2.5  # a finding may come a little ahead of the way that leads to it
+# A first plant can be overlooked, so a row that begins this near its neighbour meets it halfway.
+LEVEL_M = 0.5
 MARK_EVERY = 8  # waypoints
 _MARK = np.dtype(
     [("at", complex), ("onward", complex), ("ridge", int), ("along_m", float), ("sure", bool)]
@@ -103,6 +105,8 @@ class Rows:
             if not found:
                 continue
             zeroed = _from_first_plant(found)
+            if precise and abs(zeroed.start_m - found.start_m) < LEVEL_M:
+                zeroed = replace(zeroed, start_m=(zeroed.start_m + found.start_m) / 2)
             if not self.origin and not any(each.sees_start for each in laid):
                 # A first drive that began in mid-row learns only now where the rows begin.
                 shift_m = zeroed.start_m - found.start_m

@@ -48,7 +48,7 @@ class Pieces:
             return None
         paused = PAUSED in (step.fault, last.fault)
         seen = [step.footprint] if scored else []
-        if repeat and moved < 1:
+        if repeat and abs(step.pose.at - last.pose.at) < step.view.size_m[0]:
             # Laid again with this piece's fit, so that a receiver's jitter opens no slit.
             seen, missed = [*seen, last.footprint], []
         else:

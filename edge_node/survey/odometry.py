@@ -19,6 +19,7 @@ from edge_node.survey.view import Pose
 REFERENCE_SWATHS = 0.12
 IMAGE_DOUBT, SOIL_DOUBT, CARRIED_DOUBT = 0.04, 0.6, 0.1  # metres for each metre driven
 BEND_DOUBT_M, PAUSE_DOUBT_M = 2.0, 0.5  # for each radian, and each second, that was not seen
+FROZEN_S = 1.1  # longer than a receiver's spike
 LONGEST_CARRY_M = 25.0
 BACKING = math.radians(155)
 
@@ -45,6 +46,7 @@ class Odometry:
         self._reference: tuple[_Mark, Features] | None = None
         self._last: _Mark | None = None  # the latest pose that is known, and not merely assumed
         self._course = 0j  # of forward, on the globe, where the last move showed it
+        self._agreed_s = 0.0  # when GNSS last allowed that the picture stands still
         self._depth = 1.0  # a single layer is taken to be the one that last filled the picture
 
     def advance(
@@ -63,9 +65,12 @@ class Odometry:
                 proof_m = (
                     move.tolerance_m if alike(reference.glance, features.glance) else move.worst_m
                 )
-                frozen = beyond_m > proof_m
+                self._agreed_s = self._agreed_s if beyond_m > proof_m else clock_s
+                frozen = clock_s - self._agreed_s > FROZEN_S
                 if frozen and now.pose.carried_m == mark.pose.carried_m:
                     self._last, now = mark, replace(now, pose=mark.pose)
+            else:
+                self._agreed_s = clock_s
             # Fixes can jump, so they overrule a match only after a blind spell: it may be chance.
             chance = move and now.pose.carried_m > mark.pose.carried_m and beyond_m > move.worst_m
             if motion and not (frozen or chance):

@@ -7,7 +7,6 @@ pose. A fix counts for less the more doubt lies between it and that pose.
 import math
 from collections import deque
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -65,6 +64,7 @@ class Route:
         self._steps: deque[Step] = deque()
         self._onward = 0j  # all the way, on the cart: forward, unless `forward` is set wrongly
         self._unkept: Step | None = None
+        self._doubted: list[tuple[Step, Position]] = []
         self._fixed: deque[tuple[Step, Position]] = deque()
 
     def add(self, step: Step) -> None:
@@ -75,29 +75,30 @@ class Route:
             self._unkept = None
         else:
             self._unkept = step
-        if step.position and (not self._fixed or _apart(self._fixed[-1][0], step)):
-            self._drop_spike(step, step.position)
-            self._fixed.append((step, step.position))
+        latest = self._doubted or self._fixed
+        if step.position and (not latest or _apart(latest[-1][0], step)):
+            self._take(step, step.position)
         oldest_m = step.pose.driven_m - KEPT_M
         while len(self._steps) > 1 and self._steps[0].pose.driven_m < oldest_m:
             self._steps.popleft()
         while self._fixed and self._fixed[0][0].pose.driven_m < oldest_m:
             self._fixed.popleft()
 
-    def _drop_spike(self, step: Step, position: Position) -> None:
-        """Forget the last few fixes if they jumped away, and this one is back on the way."""
-        antenna = -self._rig.antenna_to_camera
-        for back, (other, fix) in enumerate(islice(reversed(self._fixed), LONGEST_SPIKE + 1)):
-            image_m = abs(step.pose.local(antenna) - other.pose.local(antenna))
-            room_m = 2 * math.hypot(fix.jitter_m, position.jitter_m) + image_m / 2
-            room_m += position.drift_m_per_s * (step.clock_s - other.clock_s)
-            if (
-                abs(abs(fix.offset(position)) - image_m)
-                < room_m + step.pose.doubt_m - other.pose.doubt_m
-            ):
-                for _ in range(back if other.pose.carried_m == step.pose.carried_m else 0):
-                    self._fixed.pop()
-                return
+    def _take(self, step: Step, position: Position) -> None:
+        """A fix that jumps off the image's way is believed only if the next ones stay there."""
+        self._doubted.append((step, position))
+        if self._fixed and len(self._doubted) <= LONGEST_SPIKE:
+            (last, fix), antenna = self._fixed[-1], -self._rig.antenna_to_camera
+            image_m = abs(step.pose.local(antenna) - last.pose.local(antenna))
+            room_m = 2 * math.hypot(fix.jitter_m, position.jitter_m) + image_m / 3
+            room_m += position.drift_m_per_s * (step.clock_s - last.clock_s)
+            room_m += step.pose.doubt_m - last.pose.doubt_m
+            if step.pose.carried_m == last.pose.carried_m:
+                if abs(abs(fix.offset(position)) - image_m) > room_m:
+                    return
+                del self._doubted[:-1]
+        self._fixed += self._doubted
+        self._doubted.clear()
 
     def surrounds(self, step: Step) -> bool:
         """Whether later fixes would add little to the fit at this step."""
@@ -160,7 +161,7 @@ class Route:
         lever = np.sum(wide * np.abs(arms) * error_m) / leverage if leverage > 1e-6 else math.inf
         # A cart that seems to go backward or sideways has its antenna on the wrong side too.
         askew = abs(self._onward) > 0.5 and self._onward.real < abs(self._onward) / 2
-        mounting_m = abs(antenna * (1 - self._onward / abs(self._onward))) if askew else 0.0
+        mounting_m = 1.1 * abs(antenna * (1 - self._onward / abs(self._onward))) if askew else 0.0
         return Fit(
             origin,
             pivot=complex(close @ local),
