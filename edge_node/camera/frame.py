@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from edge_node.survey.position import Position
 
-# Of a video, frames this far apart are examined: near enough to follow the ground at 15 km/h.
+# Of a video, frames this far apart are examined: near enough to follow the ground at 12 km/h.
 EXAMINED_S = 0.12
 MISSING_S, TICK_S = 3.0, 0.5
 LONGEST_FILLED_S = 4 * 3600  # a longer pause is a jump of the clock

@@ -10,7 +10,7 @@ import cv2
 import msgspec
 import numpy as np
 
-from edge_node.camera.frame import Picture
+from edge_node.camera.frame import EXAMINED_S, Picture
 from edge_node.inference.images import resize
 from edge_node.link.messages import Body, Finding
 from edge_node.node.tally import Tally
@@ -66,9 +66,10 @@ class Dashboard:
     @property
     def sustained_kmh(self) -> float | None:
         """From the time that the latest frames took to classify."""
-        spent_s = self._spent_s[-1] - self._spent_s[0]
-        metres = STRIDE * self._steps[-1].view.size_m[0] * (len(self._spent_s) - 1)
-        return 3.6 * HEADROOM * metres / spent_s if spent_s else None
+        if len(self._spent_s) < 2:
+            return None
+        frame_s = (self._spent_s[-1] - self._spent_s[0]) / (len(self._spent_s) - 1) / HEADROOM
+        return 3.6 * STRIDE * self._steps[-1].view.size_m[0] / max(frame_s, EXAMINED_S)
 
     @property
     def disk_hours(self) -> float | None:

@@ -66,12 +66,12 @@ function panel(node) {
     fill(
       gauges,
       gauge("Speed", `${kmh.toFixed(1)} km/h`, most && kmh > most),
-      gauge("Keeps up to", most ? `${Math.min(most, 15).toFixed(1)} km/h` : "not known"),
+      gauge("Keeps up to", most ? `${most.toFixed(1)} km/h` : "not known"),
       gauge("Fix", fix === null ? "none" : fix < 1 ? `±${Math.round(100 * fix)} cm` : `±${fix.toFixed(1)} m`, fix === null),
       gauge("Found", status.findings),
       gauge("Unseen", `${status.unseen_m.toFixed(1)} m`, status.unseen_m > 0),
       gauge("Disk left", hours === null ? "not known" : hours > 999 ? "over 999 h" : `${Math.floor(hours)} h`, hours !== null && hours < 8),
-      gauge("Messages waiting", status.waiting, status.waiting > 50),
+      gauge("Unsent", status.waiting, status.waiting > 50),
       gauge("Models", status.models.join(", ")),
       status.late_marks > 0 && gauge("Marks too late", status.late_marks, true),
     );
