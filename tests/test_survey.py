@@ -11,6 +11,7 @@ from edge_node.simulation.drive import Drive
 from edge_node.survey.glance import fault_of
 from edge_node.survey.looks import Judge, Looks
 from edge_node.survey.motion import find_features, motion_between
+from edge_node.survey.odometry import Odometry
 from edge_node.survey.patches import Patch, split
 from edge_node.survey.plants import Scored
 from edge_node.survey.position import Position
@@ -86,6 +87,14 @@ def test_motion_is_the_canopys_and_not_the_soils_or_the_wheels():
     assert motion_between(before, before).shift == 0
     elsewhere = glance(4, Drive(seed=1, size_wh=SMALL.size_wh))
     assert motion_between(before, find_features(elsewhere, SMALL.rig)) is None
+
+
+def test_a_long_stop_is_no_drive_though_a_cheap_receiver_wanders():
+    odometry, features = Odometry(SMALL.rig), find_features(glance(4), SMALL.rig)
+    for second in range(120):
+        ((lon, lat),) = Position(50, 5, 0).lon_lat(np.array([2 * np.exp(1j * second / 30)]))
+        pose, _, frozen = odometry.advance(second, Position(lat, lon, 3), features)
+        assert (pose.driven_m, frozen) == (0, False)
 
 
 @pytest.mark.parametrize("diameter_m", [0.25, 0.36, 0.5])

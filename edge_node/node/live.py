@@ -34,11 +34,8 @@ def run_live(
     camera: LiveCamera, shelf: Shelf, settings: Settings, outbox: Path, stop: threading.Event
 ) -> None:
     """Until `stop` is set. The plants that are still in view then are reported too."""
-    receiver, markers, boot = (
-        Receiver(settings.gnss),
-        Markers(settings.marker),
-        secrets.token_hex(4),
-    )
+    receiver, markers = Receiver(settings.gnss), Markers(settings.marker)
+    boot = secrets.token_hex(4)
     with open_sender(outbox, settings.link.logger, settings.link.node) as sender:
         with alongside(stop, camera.listen, receiver.listen, markers.work):
             frames = camera.frames(receiver, stop)

@@ -37,6 +37,7 @@ class _Move:
 
     offset: complex
     tolerance_m: float  # the error to expect
+    wander_m: float  # the same after a long stop
     worst_m: float  # the error should the receiver have jumped
 
 
@@ -60,17 +61,14 @@ class Odometry:
             move = _move(mark, now)
             motion = motion_between(reference, features)
             beyond_m = self._beyond_m(motion, move)
-            if motion and move and abs(motion.shift) < self._reference_m / 10:
-                # Two exposures of the same ground differ, so a repeat needs less proof from GNSS.
-                proof_m = (
-                    move.tolerance_m if alike(reference.glance, features.glance) else move.worst_m
-                )
-                self._agreed_s = self._agreed_s if beyond_m > proof_m else clock_s
-                frozen = clock_s - self._agreed_s > FROZEN_S
-                if frozen and now.pose.carried_m == mark.pose.carried_m:
-                    self._last, now = mark, replace(now, pose=mark.pose)
-            else:
+            still = motion and abs(motion.shift) < self._reference_m / 10
+            # Two exposures of the same ground differ, so a repeat needs less proof from GNSS.
+            repeat = still and alike(reference.glance, features.glance)
+            if not (still and move and beyond_m > (move.wander_m if repeat else move.worst_m)):
                 self._agreed_s = clock_s
+            frozen = clock_s - self._agreed_s > FROZEN_S
+            if frozen and now.pose.carried_m == mark.pose.carried_m:
+                self._last, now = mark, replace(now, pose=mark.pose)
             # Fixes can jump, so they overrule a match only after a blind spell: it may be chance.
             chance = move and now.pose.carried_m > mark.pose.carried_m and beyond_m > move.worst_m
             if motion and not (frozen or chance):
@@ -162,8 +160,9 @@ def _move(start: _Mark, end: _Mark) -> _Move | None:
     first, second = start.position, end.position
     if not (first and second):
         return None
-    drift_m = max(first.drift_m_per_s, second.drift_m_per_s) * min(end.clock_s - start.clock_s, 2)
+    drift, seconds = max(first.drift_m_per_s, second.drift_m_per_s), end.clock_s - start.clock_s
     change_m = abs(first.accuracy_m - second.accuracy_m)  # as when RTK is lost
-    tolerance_m = math.hypot(first.jitter_m, second.jitter_m, change_m) + drift_m
-    worst_m = tolerance_m + max(first.accuracy_m, second.accuracy_m)
-    return _Move(first.offset(second), tolerance_m, worst_m)
+    jitter_m = math.hypot(first.jitter_m, second.jitter_m, change_m)
+    worst_m = jitter_m + 2 * max(first.accuracy_m, second.accuracy_m)
+    wander_m = min(jitter_m + drift * seconds, worst_m)
+    return _Move(first.offset(second), jitter_m + drift * min(seconds, 2), wander_m, worst_m)
