@@ -23,8 +23,10 @@ def derive(*things):
     season = Season()
     for thing in things:
         if isinstance(thing, Sketch):
-            for body in thing.messages():
+            for number, body in enumerate(thing.messages()):
                 season.ledger.add("cart", body)
+                if number % 7 == 0:  # as the logger does, while a run still comes in
+                    season.rounds()
         elif isinstance(thing, list):
             for body in thing:
                 season.ledger.add("cart", body)

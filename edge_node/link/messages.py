@@ -72,7 +72,7 @@ class Finding(Message, frozen=True, kw_only=True):
     surroundings: bytes  # JPEG of the whole frame, with the plant ringed
 
 
-class Waypoint(Struct, frozen=True, array_like=True):
+class Waypoint(Struct, frozen=True, array_like=True, gc=False):
     """The camera's way, every half metre or so. Rows are derived from it."""
 
     driven_m: Amount

@@ -18,7 +18,7 @@ from edge_node.season.ledger import Ledger
 from edge_node.season.rounds import Round
 from edge_node.season.tasks import Task
 
-REST_S = 0.1  # between derivations, so that a backlog is stored at full speed
+REST_S = 0.05  # between derivations, so that a backlog is stored at full speed
 log = logging.getLogger(__name__)
 
 

@@ -24,8 +24,8 @@ def write_photos(folder: Path, rounds: Sequence[Round], photo: Photo) -> None:
 def thumbnail(jpeg: bytes) -> str:
     """As a data URL."""
     small = io.BytesIO()
-    if image := _decoded(jpeg):
-        image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), reducing_gap=1)
+    if image := _decoded(jpeg, THUMBNAIL_PX):
+        image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), Image.Resampling.BILINEAR)
         image.save(small, "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(small.getvalue()).decode()
 
@@ -47,9 +47,10 @@ def write_data_set(folder: Path, rounds: Sequence[Round], photo: Photo) -> int:
     return count
 
 
-def _decoded(jpeg: bytes) -> Image.Image | None:
+def _decoded(jpeg: bytes, least_px: int | None = None) -> Image.Image | None:
     try:
         with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
+            image.draft("RGB", (least_px, least_px) if least_px else None)
             return image.convert("RGB")
     except (OSError, Image.DecompressionBombError):
         return None  # one cart's bad photograph must not cost the rest

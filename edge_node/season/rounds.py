@@ -16,6 +16,7 @@ from edge_node.season.entries import Field
 from edge_node.season.fields import origin_of, sort_into_fields
 from edge_node.season.ledger import Ledger, RunLog
 from edge_node.season.passes import Span, merged
+from edge_node.season.plants import PlantIndex
 from edge_node.season.ridges import Ridge, known_rows
 from edge_node.season.rows import Laid, Rows, locate, row_of
 from edge_node.season.tasks import Task, gather_tasks, in_walking_order
@@ -153,21 +154,26 @@ class Season:
     def __init__(self) -> None:
         self.ledger = Ledger()
         self._derived: dict[str, tuple[object, list[Round]]] = {}
+        self._plants: dict[str, PlantIndex] = {}
 
     def fields(self) -> list[tuple[Field, list[Round]]]:
         fields = sort_into_fields(self.ledger)
         for field, runs in fields:
             state = (field, [(run.id, run.changed) for run in runs])
             if self._derived.get(field.id, (None,))[0] != state:
-                self._derived[field.id] = (state, _rounds(field, runs, self.ledger))
+                index = self._plants.get(field.id)
+                if not index or [run.id for run in index.runs] != [run.id for run in runs]:
+                    index = self._plants[field.id] = PlantIndex(runs)
+                index.update()
+                self._derived[field.id] = (state, _rounds(field, index, self.ledger))
         return [(field, self._derived[field.id][1]) for field, _ in fields]
 
     def rounds(self) -> list[Round]:
         return [each for _, rounds in self.fields() for each in rounds]
 
 
-def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]:
-    numbering = Rows(field)
+def _rounds(field: Field, index: PlantIndex, ledger: Ledger) -> list[Round]:
+    runs, numbering = index.runs, Rows(field)
     laid = {run.id: numbering.lay(run) for run in runs}
     spots = {found.id: spot for run in runs for found, spot in locate(field, run, laid[run.id])}
     every = [each for passes in laid.values() for each in passes]
@@ -184,7 +190,7 @@ def _rounds(field: Field, runs: Sequence[RunLog], ledger: Ledger) -> list[Round]
             rows,
         )
         for n, (group, tasks) in enumerate(
-            zip(groups, gather_tasks(field, groups, spots, ledger), strict=True), 1
+            zip(groups, gather_tasks(field, groups, spots, index.plants, ledger), strict=True), 1
         )
     ]
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from edge_node.link.messages import Finding
@@ -55,8 +56,7 @@ class Laid:
         return [self.ridge + self.sign * ridge for ridge in self.way.ridges]
 
 
-@dataclass(frozen=True)
-class Spot:
+class Spot(Struct, frozen=True, gc=False):
     row: int
     along_m: float
     sure: bool

@@ -1,19 +1,16 @@
 """A task is one plant in one round, however often it was seen, with what the crew made of it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from itertools import groupby, product
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Literal
 
-import numpy as np
 from msgspec import Struct
 
 from edge_node.link.messages import Finding
 from edge_node.season.entries import Field, Judgement, Missed, Verdict
 from edge_node.season.ledger import Ledger, RunLog
+from edge_node.season.plants import Plant
 from edge_node.season.rows import Spot
-from edge_node.survey.plants import SAME_PLANT, precise
-from edge_node.survey.position import Position
 from edge_node.survey.shapes import outside, to_shape
 
 PULLED = ("removed", "other")
@@ -26,7 +23,7 @@ class Earlier(Struct):
     state: str
 
 
-class Task(Struct, kw_only=True):
+class Task(Struct, kw_only=True, gc=False):
     id: str  # of its first finding
     number: int  # within the round, for paper; it never changes
     finding: Finding  # the surest, without its photographs
@@ -42,22 +39,20 @@ class Task(Struct, kw_only=True):
     history: list[Earlier] = []
 
 
-class _Plant:
-    def __init__(self) -> None:
-        self.findings: dict[int, list[Finding]] = defaultdict(list)  # by round
-        self.runs: set[str] = set()
-
-
 def gather_tasks(
-    field: Field, rounds: Sequence[Sequence[RunLog]], spots: Mapping[str, Spot], ledger: Ledger
+    field: Field,
+    rounds: Sequence[Sequence[RunLog]],
+    spots: Mapping[str, Spot],
+    plants: Mapping[str, Plant],
+    ledger: Ledger,
 ) -> list[list[Task]]:
     """For each round, in the order in which they came."""
-    plants = _plants(rounds)
     boundary = to_shape(field.boundary) if field.boundary else None
-    history: dict[_Plant, list[Earlier]] = defaultdict(list)
+    history: dict[str, list[Earlier]] = {}  # by the plant's first finding
     by_round = []
     for number, runs in enumerate(rounds):
         tasks: list[Task] = []
+        own = {run.id for run in runs}
         found: list[tuple[int, Finding | Missed]] = []
         for run in runs:
             found += [*run.findings, *run.missed]
@@ -66,13 +61,17 @@ def gather_tasks(
                 tasks.append(_added(first, count, ledger))
                 continue
             plant = plants[first.id]
-            findings = plant.findings[number]
+            findings = [finding for finding in plant if finding.run in own]
             if first is findings[0] and not outside(boundary, first.place):
                 task = _task(findings, count, spots, ledger)
                 if task.state == "open" and task.finding.score < field.threshold:
                     task.state = "held"
-                task.history = history[plant]
-                history[plant] = [*task.history, Earlier(number + 1, task.symptom, task.state)]
+                if len(plant) > 1:
+                    task.history = history.get(plant[0].id, [])
+                    history[plant[0].id] = [
+                        *task.history,
+                        Earlier(number + 1, task.symptom, task.state),
+                    ]
                 tasks.append(task)
         by_round.append(tasks)
     return by_round
@@ -120,54 +119,6 @@ def _judge(task: Task, verdicts: list[tuple[int, Verdict]]) -> None:
             continue
         task.state, task.note, task.verdict = verdict.state, verdict.note, verdict.id
         task.symptom = verdict.symptom.strip() if verdict.state == "other" else task.finding.label
-
-
-def _plants(rounds: Sequence[Sequence[RunLog]]) -> dict[str, _Plant]:
-    """Each finding's plant. Within a run the cart has told plants apart already."""
-    found = [
-        (order, number, run, finding, whereabouts)
-        for number, runs in enumerate(rounds)
-        for run in runs
-        for (order, finding), whereabouts in zip(
-            run.findings, _whereabouts(run, rounds), strict=True
-        )
-    ]
-    alone = sum(map(len, rounds)) == 1
-    cells: dict[tuple[str, int, int], list[tuple[complex, _Plant]]] = defaultdict(list)
-    plants = {}
-    for _, number, run, finding, whereabouts in sorted(found, key=lambda entry: entry[0]):
-        reach_m, whereabouts = SAME_PLANT * run.start.plant_spacing_m, [] if alone else whereabouts
-        near = [
-            (abs(there - at), other)
-            for frame, at in whereabouts
-            for x, y in product(
-                *({int((m + d) // 1) for d in (-reach_m, reach_m)} for m in (at.real, at.imag))
-            )
-            for there, other in cells.get((frame, x, y), ())
-            if abs(there - at) < reach_m and run.id not in other.runs
-        ]
-        plant = min(near, key=lambda pair: pair[0])[1] if near else _Plant()
-        plant.findings[number].append(finding)
-        plant.runs.add(run.id)
-        for frame, at in whereabouts:
-            cells[frame, int(at.real // 1), int(at.imag // 1)].append((at, plant))
-        plants[finding.id] = plant
-    return plants
-
-
-def _whereabouts(
-    run: RunLog, rounds: Sequence[Sequence[RunLog]]
-) -> Iterator[list[tuple[str, complex]]]:
-    """For each finding, the frames of reference in which it can be told from its neighbours."""
-    places = (f.place for runs in rounds for other in runs for _, f in other.findings if f.place)
-    first = next(places, None)
-    lat_lon = [(f.place.lat, f.place.lon) if f.place else (0, 0) for _, f in run.findings]
-    origin = Position(first.lat, first.lon, 0) if first else Position(0, 0, 0)
-    offsets = origin.offsets(*np.reshape(lat_lon, (-1, 2)).T).tolist()
-    for (_, finding), at in zip(run.findings, offsets, strict=True):
-        on_globe = finding.place and precise(finding.place, run.start.plant_spacing_m)
-        in_recording = (run.start.recording, complex(finding.driven_m, finding.right_m))
-        yield [in_recording, ("", at)] if on_globe else [in_recording]
 
 
 def in_walking_order(tasks: Sequence[Task], row_ends_m: Mapping[int, float]) -> list[Task]:

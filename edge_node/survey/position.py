@@ -1,5 +1,6 @@
 """Positions on the globe, and metres around them as north + i east."""
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -38,7 +39,8 @@ class Position:
         return np.asarray(np.array(metres) * np.exp(1j * np.radians(bearing)))
 
     def offset(self, other: "Position") -> complex:
-        return complex(self.offsets(other.lat, other.lon)[0])
+        bearing, _, metres = _WGS84.inv(self.lon, self.lat, other.lon, other.lat)
+        return cmath.rect(metres, math.radians(bearing))
 
     def lon_lat(self, offsets: Points) -> NDArray[np.float64]:
         """(n, 2). Longitudes run on past 180 degrees, so that a polygon stays in one piece."""
