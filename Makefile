@@ -19,7 +19,8 @@ lint: .venv/dev
 	$(BIN)/lint-imports
 
 bench: system .venv/dev
-	$(BIN)/python -m bench.accuracy --shared $(SHARED)
+	$(BIN)/python -m bench.accuracy geometry consumer no-fix blind starter --shared $(SHARED)
+	$(BIN)/python -m bench.accuracy rows --seed 5000 --shared $(SHARED)
 	$(BIN)/python -m bench.crew
 	$(BIN)/python -m bench.live --shared $(SHARED)
 	$(BIN)/python -m bench.live --shared $(SHARED) --model starter

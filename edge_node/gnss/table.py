@@ -56,7 +56,7 @@ def read_table(path: Path) -> list[Fix]:
             )
         fixes = list(_fixes(path, names, list(rows), above + 2))
     except csv.Error as error:
-        raise InputError(f"{path}: not a track, as it cannot be read as CSV ({error}).") from error
+        raise InputError(f"{path}: not a track, as it is not CSV in UTF-8 ({error}).") from error
     if (
         len({fix.time for fix in fixes})
         < len({(fix.time, fix.lat, fix.lon) for fix in fixes}) / 1.2
