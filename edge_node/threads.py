@@ -45,7 +45,7 @@ def ahead(items: Iterable[T], depth: int) -> Generator[T, None, None]:
 @contextmanager
 def alongside(stop: threading.Event, *tasks: Callable[[threading.Event], None]) -> Iterator[None]:
     """Run tasks until the block ends. One that fails sets `stop`, and its error is raised."""
-    with ThreadPoolExecutor(len(tasks) or 1) as threads:
+    with ThreadPoolExecutor(len(tasks)) as threads:
         futures = [threads.submit(task, stop) for task in tasks]
         for future in futures:
             future.add_done_callback(lambda _: stop.set())

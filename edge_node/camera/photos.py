@@ -126,7 +126,7 @@ class Series:
         if not self.timed:
             start_utc = None
         elif start_utc is None and self.start_utc is not None:
-            late_s, doubt_s = self._aligned(track) if track and self.by_gps else (0.0, 0.0)
+            late_s, doubt_s = self._aligned(track) if track else (0.0, 0.0)
             start_utc = self.start_utc + late_s
 
         def frame(clock_s: float, photo: Photo | None = None) -> Frame:

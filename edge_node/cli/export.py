@@ -55,7 +55,7 @@ def export(
             write_photos(photos, rounds, store.photo)
             print(f"{len(tasks)} findings are in {out}, and their photographs in {photos}")
         elif ending in maps:
-            maps[ending](out, rounds, "")
+            maps[ending](out, rounds)
             left = sum(not task.finding.place or task.state == "held" for task in tasks)
             print(f"{len(tasks) - left} findings are in {out}; {left} are held back or unplaced.")
         else:

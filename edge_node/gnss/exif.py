@@ -3,13 +3,14 @@
 import math
 import warnings
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from typing import Any
 
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 
 from edge_node.gnss.fix import Fix
+from edge_node.utc import to_seconds
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,4 @@ def _parse(text: Any, form: str) -> float | None:
         moment = datetime.strptime(str(text).strip("\0 "), form)  # noqa: DTZ007 (zoned below)
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or timezone.utc).timestamp()
+    return to_seconds(moment)

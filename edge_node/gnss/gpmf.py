@@ -3,11 +3,14 @@
 import struct
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from edge_node.gnss.fix import Fix
+from edge_node.utc import to_seconds
 
 _HEADER = struct.Struct(">4scBH")  # key, type, size of an item, number of items
 _GPS5, _GPS9 = struct.Struct(">5l"), struct.Struct(">7l2H")
@@ -34,7 +37,12 @@ class Telemetry:
         if not self.video_s:
             return video_s
         within_s = min(max(video_s, self.video_s[0]), self.video_s[-1])
-        return float(np.interp(within_s, self.video_s, self.real_s)) + video_s - within_s
+        return float(np.interp(within_s, *self._knots)) + video_s - within_s
+
+    @cached_property
+    def _knots(self) -> NDArray[np.float64]:
+        """Made once, since every frame asks for its time."""
+        return np.array([self.video_s, self.real_s])
 
 
 @dataclass(frozen=True)
@@ -125,7 +133,7 @@ def _samples(stream: dict[bytes, bytes], key: bytes) -> Iterator[Fix | None]:
 def _gpsu(stream: dict[bytes, bytes]) -> float | None:
     try:
         text = stream[b"GPSU"].decode("latin-1")
-        return datetime.strptime(text, "%y%m%d%H%M%S.%f").replace(tzinfo=timezone.utc).timestamp()
+        return to_seconds(datetime.strptime(text, "%y%m%d%H%M%S.%f"))  # noqa: DTZ007 (it is UTC)
     except (KeyError, ValueError):
         return None
 

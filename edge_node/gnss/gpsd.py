@@ -6,7 +6,6 @@ import time
 from collections import deque
 from typing import Any
 
-import msgspec
 from gpsdclient.client import GPSDClient
 
 from edge_node.arrivals import Arrivals
@@ -82,8 +81,8 @@ class Receiver:
             return False
         utc = parse_utc(report["time"])
         sigma_m = self._sigma[1] if now - self._sigma[0] < SILENCE_S else None
-        fix = Fix(utc, report["lat"], report["lon"], quality=quality)
-        fix = msgspec.structs.replace(fix, accuracy_m=stated_accuracy_m(quality, sigma_m))
+        accuracy_m = stated_accuracy_m(quality, sigma_m)
+        fix = Fix(utc, report["lat"], report["lon"], accuracy_m=accuracy_m, quality=quality)
         with self._news:
             if self._fixes and self._fixes[-1].time == utc:
                 self._fixes.pop()  # an epoch comes in several reports, each knowing more

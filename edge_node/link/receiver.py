@@ -24,7 +24,7 @@ class Receiver:
         self,
         commit: Callable[[Sequence[Envelope]], None],
         stop: threading.Event,
-        hear: Callable[[Status], Orders | None] = lambda status: None,
+        hear: Callable[[Status], Orders],
     ) -> None:
         while not stop.is_set():
             if not self._socket.poll(POLL_MS):

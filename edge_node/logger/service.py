@@ -25,7 +25,6 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Logger:
     endpoint: str
-    board: Board
     web: Web | None
 
 
@@ -48,4 +47,4 @@ def running_logger(
         web = Web(make_api(board, carts), http, data) if http else None
         serve = partial(receiver.serve, board.commit, hear=carts.hear)
         stack.enter_context(alongside(stop, serve, board.work, *([web.serve] if web else [])))
-        yield Logger(receiver.endpoint, board, web)
+        yield Logger(receiver.endpoint, web)

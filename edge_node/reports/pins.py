@@ -3,12 +3,12 @@
 import html
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import shapefile
+from dateutil.parser import isoparse
 from gpxpy.gpx import GPX, GPXWaypoint
 from pyproj import CRS
 
@@ -38,8 +38,8 @@ _TEXTS = {
 _RED, _GREEN, _YELLOW = range(3)
 
 
-def _pins(rounds: Sequence[Round], photos: str) -> Iterator[dict[str, Any]]:
-    for pin in records(rounds, photos):
+def _pins(rounds: Sequence[Round]) -> Iterator[dict[str, Any]]:
+    for pin in records(rounds, photos=""):
         if pin["lat"] is not None and pin["state"] != "held":
             where = (
                 f"row {pin['row']} at {pin['along_m']:.1f} m ({pin['origin']})"
@@ -58,17 +58,17 @@ def _plain(text: str) -> str:
     return re.sub(r"[\x00-\x20\ufffe\uffff]+", " ", text).strip()
 
 
-def write_gpx(path: Path, rounds: Sequence[Round], photos: str) -> None:
+def write_gpx(path: Path, rounds: Sequence[Round]) -> None:
     gpx = GPX()
     gpx.creator = "edge-node"
-    for pin in _pins(rounds, photos):
-        time = pin["time"] and datetime.fromisoformat(pin["time"].replace("Z", "+00:00"))
+    for pin in _pins(rounds):
+        time = pin["time"] and isoparse(pin["time"])
         point = GPXWaypoint(pin["lat"], pin["lon"], None, time, pin["name"], pin["about"])
         gpx.waypoints.append(point)
     path.write_text(gpx.to_xml(), encoding="utf-8")
 
 
-def write_kml(path: Path, rounds: Sequence[Round], photos: str) -> None:
+def write_kml(path: Path, rounds: Sequence[Round]) -> None:
     def add(
         parent: ElementTree.Element, tag: str, text: str = "", **attributes: str
     ) -> ElementTree.Element:
@@ -78,7 +78,7 @@ def write_kml(path: Path, rounds: Sequence[Round], photos: str) -> None:
 
     kml = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
     document = add(kml, "Document")
-    for pin in _pins(rounds, photos):
+    for pin in _pins(rounds):
         placemark = add(document, "Placemark")
         # Viewers show these as HTML, even after XML has been unescaped.
         add(placemark, "name", pin["name"].replace("<", "‹").replace(">", "›"))  # noqa: RUF001
@@ -87,13 +87,13 @@ def write_kml(path: Path, rounds: Sequence[Round], photos: str) -> None:
     ElementTree.ElementTree(kml).write(path, encoding="utf-8", xml_declaration=True)
 
 
-def write_shapefile(path: Path, rounds: Sequence[Round], photos: str) -> None:
+def write_shapefile(path: Path, rounds: Sequence[Round]) -> None:
     with shapefile.Writer(str(path), shapefile.POINT) as layer:
         for name, decimals in _NUMBERS.items():
             layer.field(name, "N", 12, decimals)
         for name, size in _TEXTS.items():
             layer.field(name, "C", size)
-        for pin in _pins(rounds, photos):
+        for pin in _pins(rounds):
             layer.point(pin["lon"], pin["lat"])
             # Cut between characters, where the format would cut between bytes.
             texts = (
@@ -104,10 +104,10 @@ def write_shapefile(path: Path, rounds: Sequence[Round], photos: str) -> None:
     path.with_suffix(".cpg").write_text("UTF-8", encoding="ascii")
 
 
-def write_flags(path: Path, rounds: Sequence[Round], photos: str) -> None:
+def write_flags(path: Path, rounds: Sequence[Round]) -> None:
     """For AgOpenGPS, which splits a line at every comma."""
     lines = ["Latitude,Longitude,Color,Notes"]
-    for pin in _pins(rounds, photos):
+    for pin in _pins(rounds):
         colour = _RED if pin["state"] == "open" else _GREEN if pin["state"] in PULLED else _YELLOW
         notes = re.sub('[,"]', "", f"{pin['name']}: {pin['about']}")
         lines.append(f"{pin['lat']:.8f},{pin['lon']:.8f},{colour},{notes}")

@@ -8,6 +8,7 @@ from typing import Any
 from edge_node.link.messages import Body, Coverage, Finding, Health, Run
 from edge_node.season.entries import AnyEntry, Edit, Missed, Renumber, Verdict
 from edge_node.season.passes import Pass, find_passes
+from edge_node.settings import Settings
 
 
 @dataclass
@@ -66,8 +67,8 @@ class Ledger:
                 time=None if isinstance(body, Coverage) else body.time,
                 recording=body.run,
                 field=None,
-                row_spacing_m=0.75,
-                plant_spacing_m=0.3,
+                row_spacing_m=Settings().field.row_spacing_m,
+                plant_spacing_m=Settings().field.plant_spacing_m,
             )
             self.runs[body.run] = RunLog(node, start)
         run = self.runs[body.run]

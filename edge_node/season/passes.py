@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.link.messages import Coverage, Run, Waypoint
+from edge_node.survey.coverage import nearest_ridge_m
 from edge_node.survey.position import Points, Position
 
 Numbers = NDArray[np.float64]
@@ -109,7 +110,7 @@ def _measured(
     cropped = [(m, *p.crop, p.ridge_m or 0) for m, p in zip(onward_m, way, strict=True) if p.crop]
     if len(cropped) > 1:
         here, rear, front, left, right, ridges = np.array(cropped).T
-        ridge_m = np.angle(np.exp(2j * np.pi * ridges / spacing_m).sum()) * spacing_m / (2 * np.pi)
+        ridge_m = nearest_ridge_m(ridges, spacing_m)
         left_m = max(left_m, np.percentile(left, 25) - spacing_m / 4)
         right_m = min(right_m, np.percentile(right, 75) + spacing_m / 4)
         edges = (float((here + rear).min()), float((here + front).max()))

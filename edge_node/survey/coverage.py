@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from edge_node.link.messages import Waypoint
@@ -87,6 +88,12 @@ class Sheet:
             shapes += [shapely.MultiPoint(fit.lon_lat(points)).convex_hull for points in outlines]
 
 
+def nearest_ridge_m(right_m: NDArray[np.float64], row_spacing_m: float) -> float:
+    """The mean of places across the rows, with every row laid over the nearest."""
+    phase = np.angle(np.exp(2j * np.pi * right_m / row_spacing_m).sum())
+    return float(phase) / (2 * np.pi) * row_spacing_m
+
+
 def _waypoint(piece: Piece, fit: Fit | None, row_spacing_m: float) -> Waypoint:
     pose, fix, crop, ridge_m = piece.step.pose, None, None, None
     if fit and (place := fit.place(pose.at, 0)):
@@ -100,8 +107,7 @@ def _waypoint(piece: Piece, fit: Fit | None, row_spacing_m: float) -> Waypoint:
         points = [piece.canopy.real, piece.canopy.imag]
         (rear, front), (left, right) = np.percentile(points, [2, 98], axis=1).T.round(2).tolist()
         crop = (rear, front, left, right)
-        phase = np.angle(np.exp(2j * np.pi * piece.canopy.imag / row_spacing_m).sum())
-        ridge_m = round(float(phase) / (2 * np.pi) * row_spacing_m, 2)
+        ridge_m = round(nearest_ridge_m(piece.canopy.imag, row_spacing_m), 2)
     odometry = (round(pose.at.real, 3), round(pose.at.imag, 3), round(cmath.phase(pose.heading), 4))
     driven_m, seen = round(pose.driven_m, 3), bool(piece.seen)
     return Waypoint(driven_m, pose.stretch, odometry, piece.followed, seen, fix, crop, ridge_m)

@@ -12,7 +12,7 @@ from edge_node.settings import Field
 from edge_node.survey.looks import Looks, joined
 from edge_node.survey.patches import Patch, find_patches, split
 from edge_node.survey.photos import Photos, take_photos
-from edge_node.survey.position import Points
+from edge_node.survey.position import Points, no_points
 from edge_node.survey.view import Step
 
 LONGEST_STRIP_M = 4.0  # out of view; a longer one is reported in parts, without waiting for its end
@@ -106,7 +106,7 @@ class Plants:
                     continue
                 waiting.append(patch.cells[open_])
                 sightings += self._sightings(patch.only(~open_), models)
-            kept = np.concatenate([np.empty(0, complex), *waiting])[::7]
+            kept = np.concatenate([no_points(), *waiting])[::7]
             for frame in self._frames:
                 for number, looks in enumerate(frame.models):
                     apart_m = np.abs(looks.centres[:, None] - kept).min(1, initial=np.inf)
