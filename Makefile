@@ -4,13 +4,13 @@ BIN := .venv/bin
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 APT := $(SUDO) apt-get update -qq && $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq
 
-.PHONY: demo test lint bench system
+.PHONY: demo test lint bench bench-models soak system
 
 demo: .venv/cart
 	$(BIN)/edge-node demo
 
 test: system .venv/dev
-	$(BIN)/pytest
+	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -18,16 +18,27 @@ lint: .venv/dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: system .venv/dev
-	$(BIN)/python -m bench.accuracy geometry consumer no-fix blind starter --shared $(SHARED)
-	$(BIN)/python -m bench.accuracy rows --seed 5000 --shared $(SHARED)
-	$(BIN)/python -m bench.crew
-	$(BIN)/python -m bench.live --shared $(SHARED)
+bench: system .venv/bench
+	$(BIN)/python -m bench.speed --shared $(SHARED)
 	$(BIN)/python -m bench.live --shared $(SHARED) --model starter
+	$(BIN)/python -m bench.crew
+	$(BIN)/python -m bench.crew --season
+	$(BIN)/python -m bench.accuracy geometry consumer no-fix blind --shared $(SHARED)
+	$(BIN)/python -m bench.accuracy rows --seed 5000 --shared $(SHARED)
+
+bench-models: .venv/dev
+	$(BIN)/python -m bench.starter --shared $(SHARED)
+	$(BIN)/python -m bench.starter --shared $(SHARED) --resample --pairs 8 --size 2000x1500
+	$(BIN)/python -m bench.workshop --shared $(SHARED)
+
+soak: system .venv/dev
+	$(BIN)/python -m bench.soak
 
 # Ubuntu has Chromium only as a snap; without one, the test that needs it says so and skips.
 system:
 	@test -x /usr/sbin/gpsd && command -v git >/dev/null || { $(APT) gpsd git; }
+	@test -e /usr/lib/*/gstreamer-1.0/libgstmatroska.so && command -v gst-launch-1.0 >/dev/null \
+		|| { $(APT) --no-install-recommends gstreamer1.0-tools gstreamer1.0-plugins-good; }
 	@command -v chromium >/dev/null || ! grep -qx ID=debian /etc/os-release || { $(APT) chromium; }
 
 $(BIN)/pip:
@@ -41,3 +52,10 @@ $(BIN)/pip:
 .venv/dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q -e ".[dev]"
 	@touch $@ .venv/cart
+
+# SAHI asks for the OpenCV that needs a screen, which overwrites ours.
+.venv/bench: .venv/dev
+	$(BIN)/pip install -q -e ".[bench]"
+	$(BIN)/pip uninstall -q -y opencv-python
+	$(BIN)/pip install -q --force-reinstall --no-deps opencv-python-headless
+	@touch $@

@@ -1,13 +1,10 @@
 """How many plants are found, and how well placed, on rendered drives. See docs/figures.md."""
 
-import argparse
-import json
-import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
-from bench.drives import EDGE_NODE, call, import_purple, render, score
+from bench.drives import arguments, import_purple, render, replay
 
 PURPLE = "--purple --abnormal 0.25"
 SUITES = {
@@ -38,7 +35,6 @@ SUITES = {
         for gnss in ("rtk", "consumer")
         for way in ("--kmh 4", "--kmh 3.5 --closed", "--kmh 2.5 --forward left --bearing 170")
     ],
-    "starter": [f"--length 18 --kmh 3 {canopy}" for canopy in ("", "--closed") * 3],
 }
 COLUMNS = {
     "healthy": "healthy_plants",
@@ -58,13 +54,8 @@ COUNTS = 7  # of the columns can be added up
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = arguments(__doc__, 3000)
     parser.add_argument("suites", nargs="*", default=list(SUITES), help=", ".join(SUITES))
-    parser.add_argument("--shared", type=Path, required=True, help="holds tools/ and data/")
-    parser.add_argument("--seed", type=int, default=3000, help="of the first drive")
-    parser.add_argument("--model", default="starter", help="for the starter suite")
-    parser.add_argument("--photos", help="for the starter suite, in place of the test photographs")
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the drives for another time")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         purple = import_purple(options.shared, Path(temporary) / "purple")
@@ -73,28 +64,22 @@ def main() -> None:
             rows = []
             for number, settings in enumerate(SUITES[suite]):
                 seed = options.seed + 20 * list(SUITES).index(suite) + number
-                settings += f" --seed {seed}" + f" --photos {options.photos}" * bool(options.photos)
-                drive = (options.keep or Path(temporary)) / f"{suite}-{seed}"
-                render(options.shared, drive, settings)
-                model = options.model if suite == "starter" else purple
-                rows.append(_replayed(options.shared, drive, model, Path(temporary) / "out"))
+                render(
+                    options.shared,
+                    drive := options.keep / f"{suite}-{seed}",
+                    f"{settings} --seed {seed}",
+                )
+                _, figures = replay(options.shared, drive, purple)
+                most_m = max(
+                    (f["properties"]["accuracy_m"] or 0 for f in figures["features"]), default=0
+                )
+                rows.append(
+                    [*(figures[key] for key in COLUMNS.values()), most_m, figures["gap_m2"]]
+                )
                 print(_line(rows[-1]), settings.removeprefix(PURPLE), flush=True)
-                if not options.keep:
-                    shutil.rmtree(drive)
             print(
                 _line([sum(column) for column in list(zip(*rows, strict=True))[:COUNTS]]), "in all"
             )
-
-
-def _replayed(shared: Path, drive: Path, model: object, out: Path) -> list[Any]:
-    config = drive / "cart.toml"
-    call(*EDGE_NODE, "replay", drive / "DCIM", "--config", config, "--model", model, "--out", out)
-    scores = score(shared, drive, out / "findings.geojson")
-    features = json.loads((out / "findings.geojson").read_text())["features"]
-    most_m = max((feature["properties"]["accuracy_m"] or 0 for feature in features), default=0)
-    gap_m2 = json.loads((out / "summary.json").read_text())["gap_m2"]
-    shutil.rmtree(out)
-    return [*(scores[key] for key in COLUMNS.values()), most_m, gap_m2]
 
 
 def _line(values: list[Any]) -> str:

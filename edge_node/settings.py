@@ -8,23 +8,31 @@ from typing import Annotated, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
-from edge_node.errors import InputError
+from edge_node.errors import InputError, require_within
 
 BackendName = Literal["auto", "tensorrt", "onnxruntime"]
 Threshold = Annotated[float, Meta(gt=0, lt=1)]
 Spacing = Annotated[float, Meta(ge=0.05, le=10)]
 Offset = Annotated[float, Meta(ge=-20, le=20)]
 DEFAULT_LOGGER = "tcp://127.0.0.1:5560"
+LARGEST_BYTES = 1_000_000
 
 
 class Section(Struct, frozen=True, forbid_unknown_fields=True):
     """A table of a TOML file, in which an unknown key is an error."""
 
 
+Swath = Annotated[float, Meta(ge=0.1, le=10)]
+Edge = Literal["up", "down", "left", "right"]
+Bend = Annotated[float, Meta(ge=-0.3, le=2)]
+Name = Annotated[str, Meta(pattern=r"^[\w-]{0,32}\Z")]
+
+
 class Rig(Section, frozen=True):
-    swath_m: Annotated[float, Meta(ge=0.1, le=10)] = 1.2
-    forward: Literal["up", "down", "left", "right"] = "up"
+    swath_m: Swath = 1.2
+    forward: Edge = "up"
     antenna_to_camera_m: tuple[Offset, Offset] = (0.0, 0.0)
+    lens: tuple[Bend, Bend] = (0.0, 0.0)
 
     @property
     def antenna_to_camera(self) -> complex:
@@ -34,6 +42,7 @@ class Rig(Section, frozen=True):
 class Gnss(Section, frozen=True):
     accuracy_m: Annotated[float, Meta(gt=0, le=100)] = 5.0
     gpsd: Annotated[str, Meta(pattern=r"^[\w.-]+:\d{1,5}$")] = "127.0.0.1:2947"
+    clock_offset_s: Annotated[float, Meta(ge=-60, le=60)] = 0.0
 
 
 class Field(Section, frozen=True):
@@ -43,6 +52,9 @@ class Field(Section, frozen=True):
 
 class Camera(Section, frozen=True):
     source: str
+    name: Name = ""
+    rig: Rig | None = None
+    stream_port: Annotated[int, Meta(ge=1024, le=65535)] = 8554
     latency_s: Annotated[float, Meta(ge=-2, le=5)] | None = None
     options: dict[str, str] = field(default_factory=dict)
 
@@ -52,17 +64,27 @@ class Inference(Section, frozen=True):
     thresholds: dict[str, Threshold] = field(default_factory=dict)
     varieties: dict[str, tuple[str, ...]] = field(default_factory=dict)
     backend: BackendName = "auto"
+    screens: bool = True
 
 
 class Link(Section, frozen=True):
     logger: str = DEFAULT_LOGGER
     node: Annotated[str, Meta(min_length=1, max_length=64)] = "cart"
     outbox: str = "outbox.sqlite"
+    key: str | None = None
+
+
+class Record(Section, frozen=True):
+    enabled: bool = True
+    folder: str = "runs"
+    reserve_gb: Annotated[float, Meta(ge=0.1)] = 2.0
+    keep_gb: Annotated[float, Meta(gt=0)] | None = None
 
 
 class Marker(Section, frozen=True):
     line: Annotated[int, Meta(ge=0)]
     camera_to_nozzle_m: tuple[Annotated[float, Meta(ge=-20, lt=0)], Offset]
+    camera: Name = ""
     chip: str = "/dev/gpiochip0"
     active_low: bool = False
     reach_m: Spacing = 0.3
@@ -74,22 +96,53 @@ class Settings(Section, frozen=True):
     rig: Rig = Rig()
     gnss: Gnss = Gnss()
     field: Field = Field()
-    camera: Camera | None = None
+    camera: Camera | tuple[Camera, ...] = ()
     inference: Inference = Inference()
     link: Link = Link()
+    record: Record = Record()
     marker: tuple[Marker, ...] = ()
+
+    def __post_init__(self) -> None:
+        names = [camera.name.casefold() for camera in self.cameras]
+        if len(names) > 1 and not (all(names) and all(camera.rig for camera in self.cameras)):
+            raise ValueError("each of several cameras needs a `name` and a `rig` of its own")
+        if len(set(names)) < len(names) or len({c.source for c in self.cameras}) < len(names):
+            raise ValueError("two cameras have the same `name` or `source`")
+        allowed = {*names, *[""] * (len(names) < 2)}
+        if any(marker.camera.casefold() not in allowed for marker in self.marker):
+            raise ValueError(f"a marker's `camera` must be one of {names}")
+
+    @property
+    def cameras(self) -> tuple[Camera, ...]:
+        return (self.camera,) if isinstance(self.camera, Camera) else self.camera
+
+    def of_camera(self, name: str) -> "Settings":
+        """As if the cart had that camera alone."""
+        camera = next((each for each in self.cameras if each.name == name), None)
+        if not camera:
+            return self
+        markers = tuple(m for m in self.marker if m.camera.casefold() in ("", name.casefold()))
+        return msgspec.structs.replace(
+            self, rig=camera.rig or self.rig, camera=camera, marker=markers
+        )
 
 
 S = TypeVar("S", bound=Section)
 
 
 def read_toml(path: Path, kind: type[S]) -> S:
+    require_within(path, LARGEST_BYTES)
     try:
-        return msgspec.toml.decode(path.read_text(encoding="utf-8-sig"), type=kind)
-    except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {error}. {_remedy(str(error), kind)}") from error
+        return checked(msgspec.toml.decode(path.read_text(encoding="utf-8-sig")), kind, path)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not a TOML file in UTF-8 ({error}).") from error
+
+
+def checked(tables: object, kind: type[S], source: object) -> S:
+    try:
+        return msgspec.convert(tables, kind)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{source}: {error}. {_remedy(str(error), kind)}") from error
 
 
 def _remedy(complaint: str, kind: type[Section]) -> str:

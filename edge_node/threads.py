@@ -1,5 +1,6 @@
-"""The two ways in which the node does things side by side."""
+"""The ways in which the node does things side by side."""
 
+import os
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -8,7 +9,18 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 T = TypeVar("T")
+R = TypeVar("R")
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _POLL_S = 0.1
+
+
+def each(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """In order, on every core."""
+    threads = ThreadPoolExecutor(CORES)
+    try:
+        return list(threads.map(work, items))
+    finally:
+        threads.shutdown(cancel_futures=True)
 
 
 def ahead(items: Iterable[T], depth: int) -> Generator[T, None, None]:

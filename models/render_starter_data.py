@@ -2,9 +2,9 @@
 
     python models/render_starter_data.py PHOTOS OUT
 
-PHOTOS has the folders healthy, virus and bacteria. Plants are collaged from those photographs, or
-drawn, and stand on drawn ground or among healthy leaves. A fifth of the photographs are kept for
-OUT/val, and copied to OUT/val-photos for choosing the threshold on whole drives.
+PHOTOS has the folders healthy, virus, bacteria, pest and fungi. Plants are collaged from those
+photographs, or drawn, and stand on drawn ground or among healthy leaves. A fifth of the first three
+are kept for OUT/val, and copied to OUT/val-photos for choosing the threshold on whole drives.
 """
 
 import shutil
@@ -17,14 +17,16 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from edge_node.inference.images import images_under, read_tile
+from edge_node.inference.images import images_under, read_input
 from edge_node.simulation.drawing import SYMPTOMS, Pixels, clouds, draw_plant, draw_soil, paste
-from edge_node.training.dataset import hold_out, relight
+from edge_node.training.augment import relight
 
 LABELS = ("ground", "healthy", *SYMPTOMS)
 TILE_PX, SCENE_PX, TILES_PER_SCENE = 224, 640, 12
 SCENES = {"train": range(4000), "val": range(4000, 4250)}
-photograph = cache(read_tile)
+# Nobody pulls a plant for these, and there are too few healthy photographs to show all else.
+HARMLESS, HARMLESS_SHARE = ("pest", "fungi"), 0.3
+photograph = cache(read_input)
 
 
 class Scene:
@@ -72,8 +74,12 @@ class Scene:
 
     def _cutting(self, label: str) -> Pixels:
         """A photograph, cut out along a ragged edge."""
+        if label == "healthy" and self.photos["harmless"] and self.rng.random() < HARMLESS_SHARE:
+            label = "harmless"
         path = self.photos[label][self.rng.integers(len(self.photos[label]))]
-        photo = relight(photograph(path, TILE_PX), self.rng, 0.25)[:: self.rng.choice([-1, 1])]
+        photo = relight(photograph(path, (TILE_PX, TILE_PX)), self.rng, 0.25)[
+            :: self.rng.choice([-1, 1])
+        ]
         radius = np.hypot(*(np.mgrid[:TILE_PX, :TILE_PX] - TILE_PX / 2))
         edge = self.rng.uniform(88, 110) + 7 * clouds(self.rng, TILE_PX, 60) - radius
         alpha = np.clip(edge / self.rng.uniform(1, 6), 0, 1).astype(np.float32)[..., None]
@@ -114,16 +120,23 @@ def write_scene(folder: Path, photos: dict[str, list[Path]], number: int) -> Non
     scene = Scene(rng, photos)
     for count in range(TILES_PER_SCENE):
         if tile := scene.tile():
-            path = folder / tile[1] / f"{number:05d}-{count:02d}.jpg"
+            path = folder / tile[1] / f"{number:05d}" / f"{count:02d}.jpg"  # a scene is a group
+            path.parent.mkdir(parents=True, exist_ok=True)
             Image.fromarray(tile[0]).save(path, quality=int(rng.integers(60, 96)))
+
+
+def hold_out(paths: list[Path]) -> tuple[list[Path], list[Path]]:
+    """Every fifth run of four, since consecutive shots are often of one plant."""
+    held = [path for number, path in enumerate(paths) if number // 4 % 5 == 4]
+    return [path for path in paths if path not in held], held
 
 
 def main(photos: Path, out: Path) -> None:
     splits = {label: hold_out(images_under(photos / label)) for label in LABELS[1:]}
     for side, (split, scenes) in enumerate(SCENES.items()):
-        for label in LABELS:
-            (out / split / label).mkdir(parents=True)
         chosen = {label: parts[side] for label, parts in splits.items()}
+        harmless = HARMLESS if split == "train" else ()
+        chosen["harmless"] = [path for name in harmless for path in images_under(photos / name)]
         with Pool(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
             pool.map(partial(write_scene, out / split, chosen), scenes)
     for label, (_, held_out) in splits.items():

@@ -1,13 +1,17 @@
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 
+from edge_node.simulation.colour_rule import write_colour_rule
 from edge_node.simulation.drive import Drive
 from edge_node.simulation.recording import write_nmea, write_photos, write_video
 
 pytest.register_assert_rewrite("tests.tools")
-from tests.tools import ROOT, edge_node, write_colour_rule, write_settings  # noqa: E402
+from tests.tools import ROOT, edge_node, write_settings  # noqa: E402
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # the tests run side by side
 
 
 @dataclass

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from edge_node.simulation.playback import free_port, real_gpsd, udp_camera
 from edge_node.simulation.recording import write_nmea, write_video
 from tests.rtsp_stand_in import rtsp_camera
-from tests.tools import edge_node, service, write_settings
+from tests.tools import edge_node, rows, service, stored_runs, write_settings
 
 LATENCY_S = 0.4  # left out, it would put every plant 22 cm wrong
 
@@ -25,6 +25,7 @@ def cart(folder, drive, model, scheme):
         gnss={"gpsd": f"127.0.0.1:{gpsd}", "accuracy_m": 5.0},  # RTK must be learned from gpsd
         inference={"models": [str(model)]},
         link={"logger": endpoint},
+        record={"reserve_gb": 0.1},
     )
     with ExitStack() as stack:
         options = "--data", folder / "data", "--listen", endpoint, "--http", http
@@ -37,3 +38,18 @@ def cart(folder, drive, model, scheme):
         node.stop()
     found, coverage = folder / "findings.geojson", folder / "coverage.geojson"
     edge_node("export", folder / "data", "--out", found, "--coverage", coverage)
+
+
+def assert_replays_alike(folder):
+    """The recording, with no other option, gives what the logger got."""
+    edge_node("replay", folder / "runs", "--out", folder / "again")
+    live, again = (
+        sorted(
+            (f.driven_m, f.right_m, f.label, f.score, f.time, f.place, f.photo_m)
+            for run in stored_runs(folder / name)
+            for _, f in run.findings
+        )
+        for name in ("data", "again")
+    )
+    assert live == again
+    assert rows((folder / "again/differences.csv").read_text()) == []

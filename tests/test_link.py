@@ -13,7 +13,7 @@ import pytest
 import zmq
 
 from edge_node.errors import InputError
-from edge_node.link.messages import pack
+from edge_node.link.messages import LARGEST_BYTES, Envelope, pack
 from edge_node.link.outbox import Outbox
 from edge_node.link.sender import open_sender
 from edge_node.link.sockets import open_socket
@@ -129,27 +129,41 @@ def test_the_logger_does_not_open_zeromq_beyond_loopback(endpoint, tmp_path, opt
     assert "on this machine" in refusal("logger", *chain(*arguments.items()))
 
 
-def test_an_interrupted_replay_does_not_spoil_the_whole_one(
-    recorded, dye, logger, endpoint, tmp_path
-):
-    options = "--config", recorded.settings, "--model", dye, "--exhaustive", "--publish", endpoint
-    replay = (
-        "replay",
-        recorded.video,
-        "--track",
-        recorded.nmea,
-        "--start",
-        "2026-06-15T09:00Z",
-        *options,
-    )
-    with logger() as running:
-        with service(*replay, "--out", tmp_path / "part", ready="runs on") as first:
-            running.says("dyed")
-            first.process.terminate()
-            assert first.process.wait() == 1
-        edge_node(*replay, "--out", tmp_path / "whole")
-    (kept,), (whole,) = stored_runs(tmp_path / "data"), stored_runs(tmp_path / "whole")
-    assert (kept.coverage, kept.health) == (whole.coverage, whole.health)
+def test_an_oversized_message_is_kept_and_holds_up_no_other(logger, endpoint, tmp_path, caplog):
+    with logger(), open_sender(tmp_path / "outbox", endpoint, "cart") as sender:
+        sender.publish([a_finding(1, photo=bytes(LARGEST_BYTES)), a_finding(2)])
+        assert sender.drain(20) == 1
+    assert (stored(tmp_path), "is over" in caplog.text) == (["run-0002"], True)
+
+
+def test_junk_on_the_line_holds_up_no_cart(logger, endpoint, tmp_path):
+    nested = b"\x81\xa1x" * 100_000
+    with logger() as running, open_socket(zmq.DEALER) as junk:
+        junk.connect(endpoint)
+        for parts in (
+            [b""],
+            [b"\xc1"],
+            [nested],
+            [b"\x81\xa7numbers\x91\x01", nested],
+            [bytes(5_000_000)],
+        ):
+            junk.send_multipart(parts)
+        running.says("Refused a message")
+        with open_sender(tmp_path / "outbox", endpoint, "cart") as sender:
+            sender.publish([a_finding()])
+            assert sender.drain(20) == 0
+
+
+def test_a_run_that_comes_out_of_order_gives_the_same_rows(tmp_path):
+    messages = Sketch(plants=[(1, 3.0), (4, 6.0), (3, 9.0)]).messages()
+    spots = []
+    for name, order in (("plain", messages), ("overtaken", messages[-4:] + messages[:-4])):
+        with closing(Store(tmp_path / name)) as store:
+            store.commit([Envelope(1, "cart", body) for body in order])
+            (round_,) = store.season().rounds()
+            spots.append([(task.id, task.row, task.along_m) for task in round_.tasks])
+            assert round_.runs[0].finished
+    assert spots[0] == spots[1]
 
 
 def test_the_documented_subscriber_hears_a_new_plant(logger, endpoint, tmp_path):

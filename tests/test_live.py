@@ -1,17 +1,12 @@
 """`run`, on a drawn drive played in real time, with a real gpsd and a real logger."""
 
-import signal
-import time
-from dataclasses import replace
-
 import pytest
 
 from edge_node.simulation.drive import Drive
 from edge_node.simulation.playback import play
-from tests.live_cart import LATENCY_S, cart
+from tests.live_cart import LATENCY_S, assert_replays_alike, cart
 from tests.tools import (
     assert_each_plant_once,
-    features,
     ground,
     refusal,
     stored_runs,
@@ -27,7 +22,7 @@ DYED = Drive(21, length_m=4.5, passes=1, abnormal=0.3, symptoms=("dyed",), size_
 )
 def test_a_live_drive_reaches_the_logger_whole(tmp_path, dye, scheme, drive):
     with cart(tmp_path, drive, dye if drive is DYED else "starter", scheme) as (node, _, *lines):
-        play(tmp_path / "drive.mp4", tmp_path / "drive.nmea", *lines, LATENCY_S)
+        play({tmp_path / "drive.mp4": lines[0]}, tmp_path / "drive.nmea", lines[1], LATENCY_S)
         assert stored_runs(tmp_path / "data")[0].findings  # while the cart still runs
     matches = assert_each_plant_once(drive, tmp_path / "findings.geojson", within_m=0.15)
     assert all(pair.finding["accuracy_m"] <= 0.2 for pair in matches)
@@ -36,22 +31,8 @@ def test_a_live_drive_reaches_the_logger_whole(tmp_path, dye, scheme, drive):
     assert "secret" not in node.log + (tmp_path / "findings.geojson").read_text()
     health = stored_runs(tmp_path / "data")[0].health
     assert (health.finished, health.findings, health.backend) == (True, len(matches), "onnxruntime")
-
-
-def test_a_camera_that_drops_out_leaves_a_gap_and_comes_back(tmp_path, dye):
-    drive = replace(DYED, length_m=7.5, abnormal=0.4)
-    with cart(tmp_path, drive, dye, "udp") as (node, _, send, receiver):
-        start = time.monotonic()
-
-        def faulty(data):
-            if not 3.5 < time.monotonic() - start < 8:
-                send(data)
-
-        play(tmp_path / "drive.mp4", tmp_path / "drive.nmea", faulty, receiver, LATENCY_S)
-        node.ending = signal.SIGHUP  # as when the driver's SSH line drops
-    assert "No pictures" in node.log
-    assert not ground(tmp_path / "coverage.geojson", "gap").is_empty
-    assert max(f["properties"]["driven_m"] for f in features(tmp_path / "findings.geojson")) > 6
+    assert b"secret" not in next(tmp_path.glob("runs/*/*.journal")).read_bytes()
+    assert_replays_alike(tmp_path)
 
 
 def test_a_cart_needs_a_live_camera(tmp_path, dye):

@@ -10,7 +10,6 @@ import pytest
 
 from edge_node.camera.frame import Frame
 from edge_node.errors import InputError
-from edge_node.inference.images import resize
 from edge_node.link.messages import Finding
 from edge_node.node.markers import Markers
 from edge_node.node.models import Shelf
@@ -31,11 +30,8 @@ class Drawn:
     def __init__(self, image):
         self.size_wh, self.image = image.shape[1::-1], image
 
-    def rgb(self, size_wh):
-        return resize(self.image, size_wh)
-
-    def grey(self, size_wh):
-        return self.rgb(size_wh).mean(2).astype(np.uint8)
+    def rgb(self, least_width):
+        return self.image
 
 
 def paint(drive, dye, valve):
@@ -43,8 +39,8 @@ def paint(drive, dye, valve):
     steps, news = [], []
 
     class Listener(Watcher):
-        def surveyed(self, step, *_):
-            steps.append(step)
+        def surveyed(self, seen):
+            steps.append(seen.step)
 
     def publish(bodies):
         news.extend((len(steps), body) for body in bodies if isinstance(body, Finding))

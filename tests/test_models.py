@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from edge_node.bundled import MODELS
-from edge_node.simulation.drawing import draw_plant
-from tests.tools import edge_node, refusal, rows, write_colour_rule
+from edge_node.simulation.colour_rule import write_colour_rule
+from tests.tools import edge_node, refusal, rows
 
 
 @pytest.fixture
@@ -95,24 +95,3 @@ def test_the_starter_is_small_and_says_what_it_is_not():
     card = json.loads((folder / "card.json").read_text())
     assert card["classes"] == ["bacteria", "ground", "healthy", "virus"]
     assert "Not validated in any field" in card["limits"]
-
-
-def test_train_learns_class_folders_and_exports_them(tmp_path):
-    pytest.importorskip("timm")
-    rng = np.random.default_rng(0)
-    for folder, count in (("data", 40), ("new", 5)):
-        for label in ("healthy", "dyed"):
-            (tmp_path / folder / label).mkdir(parents=True)
-            for number in range(count):
-                plant = Image.fromarray(draw_plant(rng, label)[110:330, 110:330, :3])
-                plant.save(tmp_path / folder / label / f"{number}.jpg")
-    recipe = tmp_path / "recipe.toml"
-    recipe.write_text(
-        '[training]\narchitecture = "resnet10t"\npretrained = false\n'
-        "input_px = 32\nepochs = 6\nbatch = 8\n"
-    )
-    edge_node("train", tmp_path / "data", "--recipe", recipe, "--out", tmp_path / "model")
-    answers = rows(edge_node("classify", tmp_path / "new", "--model", tmp_path / "model").stdout)
-    assert [row["label"] for row in answers] == ["dyed"] * 5 + ["healthy"] * 5
-    assert (tmp_path / "model/weights.safetensors").exists()
-    assert str(tmp_path).encode() not in (tmp_path / "model/model.onnx").read_bytes()

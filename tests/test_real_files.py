@@ -83,18 +83,19 @@ def test_photographs(shared, name):
 
 
 def test_a_stale_position_places_no_photograph(shared):
-    (frame,) = find_recordings([shared / "jpeg/pixel3.jpg"])[0].frames(None, None, 5, every=False)
+    (frame,) = find_recordings([shared / "jpeg/pixel3.jpg"])[0].frames(None, None, 5)
     assert (frame.position, frame.utc) == (None, parse_utc("2020-09-13T14:45:41.767Z"))
 
 
 @pytest.mark.parametrize("name", named(".mp4"))
 def test_every_frame_of_a_video_is_decoded(shared, name):
-    assert sum(1 for _ in Chapter(shared / name).pictures()) == EXPECTED[name]["video"]["frames"]
+    sizes = [picture.size_wh for _, picture in Chapter(shared / name).pictures()]
+    assert len(sizes) == EXPECTED[name]["video"]["frames"]
 
 
 def test_a_time_lapse_pairs_each_frame_with_its_own_fix(shared):
     (video,) = find_recordings([shared / "gpl/derived-hero13-timelapse.mp4"])
-    for frame, fix in zip(video.frames(None, None, 5, every=False), video.fixes, strict=True):
+    for frame, fix in zip(video.frames(None, None, 5), video.fixes, strict=True):
         assert (frame.utc, frame.position.lat) == pytest.approx((fix.time, fix.lat), rel=1e-12)
 
 

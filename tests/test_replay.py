@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from edge_node.simulation.colour_rule import write_colour_rule
 from edge_node.simulation.recording import write_nmea, write_photos
 from edge_node.utc import format_utc
 from tests.tools import (
@@ -19,7 +20,6 @@ from tests.tools import (
     match,
     refusal,
     rows,
-    write_colour_rule,
     write_settings,
 )
 

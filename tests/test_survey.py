@@ -1,5 +1,7 @@
 """The survey's parts, on geometry that can be checked by hand."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
@@ -8,7 +10,9 @@ from edge_node.errors import InputError
 from edge_node.link.messages import Coverage, Finding
 from edge_node.settings import Field, Rig, Settings
 from edge_node.simulation.drive import Drive
+from edge_node.survey import attention
 from edge_node.survey.glance import fault_of
+from edge_node.survey.leaps import cheapest
 from edge_node.survey.looks import Judge, Looks
 from edge_node.survey.motion import find_features, motion_between
 from edge_node.survey.odometry import Odometry
@@ -41,26 +45,51 @@ def test_the_mounting_turns_the_image(forward, top_right):
     ("size_wh", "tile_px", "count"), [((4000, 3000), 530, 48), ((1920, 1080), 254, 40)]
 )
 def test_equal_tiles_cover_the_whole_frame(size_wh, tile_px, count):
-    tiling = Tiling(View(Rig(), size_wh), 0.159, 224)
-    covered = np.zeros(tiling.resized.size_wh[::-1], bool)
-    assert tiling.cut(covered, tiling.whole_frame).shape == (count, 224, 224)
-    for left, top in tiling.whole_frame:
-        covered[top : top + 224, left : left + 224] = True
+    tiling, covered = Tiling(View(Rig(), size_wh), 0.159), np.zeros(size_wh[::-1], bool)
+    tiles = tiling.cut(covered, tiling.grid)
+    assert [tile.shape for tile in tiles] == [(tile_px, tile_px)] * count
+    for tile in tiles:
+        tile[:] = True
     assert covered.all()
-    assert round(tiling.tile_px) == tile_px
 
 
-@pytest.mark.parametrize(("suspect", "closer"), [(0, 3), (1, 5), (9, 8)])
-def test_closer_looks_surround_a_suspect(suspect, closer):
-    tiling = Tiling(GOPRO, 0.159, 224)
-    corners = tiling.closer_looks(np.arange(48) == suspect)
-    assert len(corners) == closer
-    assert np.abs(corners - tiling.whole_frame[suspect]).max() <= 112
+def looks_at(tiling, places, scores):
+    scores = np.broadcast_to(scores, len(places)).astype(np.float32)
+    judge = Judge("rule", ("sick",), 0.7, 0.159, 0.3)
+    return Looks(judge, tiling.centres[places], scores[:, None], scores)
+
+
+@pytest.mark.parametrize(("moved_m", "rows"), [(0, 0), (0.1, 1), (0.4, 3), (0.55, 4), (0.95, 6)])
+def test_only_fresh_ground_is_scored(moved_m, rows):
+    tiling = Tiling(GOPRO, 0.159)
+    known = looks_at(tiling, tiling.grid, 0)
+    swayed = replace(known, centres=known.centres - moved_m + 0.02j)
+    assert attention.fresh(tiling, swayed).tolist() == tiling.grid[: 8 * rows].tolist()
+
+
+def test_a_doubtful_plant_gets_more_looks_than_a_plain_one():
+    tiling, counts = Tiling(GOPRO, 0.159), []
+    for score in (0, 1, 0.75):
+        every = np.where(np.abs(tiling.centres) < 0.2, score, 0)
+        places = np.r_[tiling.grid]
+        for closer in (attention.outlining, attention.deciding):
+            places = np.r_[places, closer(tiling, looks_at(tiling, places, every[places]))]
+        assert len(set(places)) == len(places)
+        counts.append(len(places) - len(tiling.grid))
+    assert 0 == counts[0] < counts[1] < counts[2]
+
+
+def test_the_frames_before_a_key_frame_are_not_decoded():
+    clocks_s = np.arange(1, 61) / 30
+    keys = [number % 30 == 29 for number in range(60)]
+    assert 6 <= cheapest(clocks_s, keys, allowed=22, reach_s=0.75) <= 9
+    assert cheapest(clocks_s, keys, allowed=40, reach_s=1.35) == 29
+    assert cheapest(clocks_s, [False] * 60, allowed=22, reach_s=0.75) == 21
 
 
 def test_a_tile_larger_than_the_frame_is_refused():
     with pytest.raises(InputError, match="swath_m"):
-        Tiling(GOPRO, 1.0, 224)
+        Tiling(GOPRO, 1.0)
 
 
 @pytest.mark.parametrize(
@@ -90,7 +119,7 @@ def test_motion_is_the_canopys_and_not_the_soils_or_the_wheels():
 
 
 def test_a_long_stop_is_no_drive_though_a_cheap_receiver_wanders():
-    odometry, features = Odometry(SMALL.rig), find_features(glance(4), SMALL.rig)
+    odometry, features = Odometry(SMALL.rig, Pose()), find_features(glance(4), SMALL.rig)
     for second in range(120):
         ((lon, lat),) = Position(50, 5, 0).lon_lat(np.array([2 * np.exp(1j * second / 30)]))
         pose, _, frozen = odometry.advance(second, Position(lat, lon, 3), features)
@@ -111,8 +140,8 @@ def test_a_strip_is_split_into_its_plants(count, diameter_m):
 def survey_of(poses, plants):
     """A perfect model, perfect odometry and a perfect receiver, along the given way."""
     survey, judge = Survey("run", Settings()), Judge("rule", ("sick",), 0.5, 0.159, 0.159)
-    tiling, image = Tiling(GOPRO, 0.159, 16), np.zeros((90, 120, 3), np.uint8)
-    centres = tiling.centres(np.r_[tiling.whole_frame, tiling.closer_looks(np.ones(48, bool))])
+    tiling, image = Tiling(GOPRO, 0.159), np.zeros((90, 120, 3), np.uint8)
+    centres = tiling.centres
     messages, driven_m = [], 0
     for number, (at, heading) in enumerate(poses):
         driven_m += abs(at - poses[max(number - 1, 0)][0])
@@ -120,8 +149,9 @@ def survey_of(poses, plants):
         ((lon, lat),) = Position(50, 5, 0).lon_lat(np.array([at]))
         step = Step("", number / 2, None, Position(lat, lon, 0.03), GOPRO, pose, None)
         sick = np.abs(pose.local(centres)[:, None] - plants).min(1) < 0.16
-        looks = Looks(judge, centres, sick[:, None].astype(np.float32))
-        messages += survey.advance(step, Scored(image, [looks]))
+        scores = sick.astype(np.float32)
+        messages += survey.advance(step)
+        survey.add_looks(step, Scored(image, [Looks(judge, centres, scores[:, None], scores)]))
     return messages + survey.finish()
 
 

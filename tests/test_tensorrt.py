@@ -13,8 +13,9 @@ from edge_node.inference import tensorrt_engine
 from edge_node.inference.classifier import Classifier
 from edge_node.inference.importing import import_network
 from edge_node.inference.model import load_model
+from edge_node.simulation.colour_rule import write_colour_rule
 from tests.tensorrt_stand_in import StandIn
-from tests.tools import refusal, write_colour_rule, write_settings
+from tests.tools import refusal, write_settings
 
 
 @pytest.fixture
@@ -62,9 +63,9 @@ def test_on_the_stand_in_any_thread_gets_the_cpus_answers(stand_in, tmp_path, ba
     model = imported(tmp_path, batch=batch)
     tiles = np.random.default_rng(0).integers(256, size=(37, 56, 56, 3), dtype=np.uint8)
     gpu = Classifier(model)
-    answers = ThreadPoolExecutor().submit(gpu.probabilities, tiles).result()
+    answers = ThreadPoolExecutor().submit(gpu.logits, tiles).result()
     assert gpu.backend.name == "tensorrt"
-    assert answers == pytest.approx(Classifier(model, "onnxruntime").probabilities(tiles), abs=1e-4)
+    assert answers == pytest.approx(Classifier(model, "onnxruntime").logits(tiles), abs=1e-3)
 
 
 def test_an_engine_is_built_once_and_again_when_damaged_or_stale(stand_in, tmp_path):

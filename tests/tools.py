@@ -8,18 +8,17 @@ import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import onnx
 import shapely
-from onnx import TensorProto, helper, numpy_helper
 from pyproj import Geod
 from scipy.optimize import linear_sum_assignment
 
+from edge_node.cli.main import app
 from edge_node.link.messages import Envelope, Finding
 from edge_node.logger.store import Store
 from edge_node.simulation.drawing import draw_plant
@@ -29,6 +28,7 @@ from edge_node.survey.photos import to_jpeg
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "edge_node"]
 SKETCHED = Sketch(plants=[(1, 3.0)]).messages()
+TABLES = ("rig", "gnss", "field")
 GEOD = Geod(ellps="WGS84")
 
 
@@ -37,6 +37,21 @@ def edge_node(*arguments, status=0):
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr
     return done
+
+
+def inside(*arguments):
+    """The command in this process, which spares the seconds that importing torch takes."""
+    handlers = {
+        number: signal.getsignal(number)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+    }
+    try:
+        with redirect_stdout(io.StringIO()) as printed:
+            app([*map(str, arguments)], standalone_mode=False)
+        return printed.getvalue()
+    finally:
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
 
 
 def refusal(*arguments):
@@ -95,38 +110,8 @@ def service(*arguments, ready):
         started.process.wait()
 
 
-def write_colour_rule(path, colour=(1, -2, 1), batch="n", side=56, softmax=False):
-    """An ONNX classifier, as torchvision would export one, for the share of a colour in a tile."""
-    mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
-    constants = {
-        "mix": (np.array(colour) * std).reshape(1, 3, 1, 1) * 40,
-        "bias": [(np.dot(colour, mean) - 0.35) * 40],
-        "gain": [[0], [30]],
-        "level": [0, -30 * 0.25],
-    }
-    nodes = [
-        helper.make_node("Conv", ["image", "mix", "bias"], ["tint"]),
-        helper.make_node("Sigmoid", ["tint"], ["mask"]),
-        helper.make_node("GlobalAveragePool", ["mask"], ["pooled"]),
-        helper.make_node("Flatten", ["pooled"], ["share"]),
-        helper.make_node("Gemm", ["share", "gain", "level"], ["raw"], transB=1),
-        helper.make_node("Softmax" if softmax else "Identity", ["raw"], ["scores"]),
-    ]
-    graph = helper.make_graph(
-        nodes,
-        "colour rule",
-        [helper.make_tensor_value_info("image", TensorProto.FLOAT, [batch, 3, side, side])],
-        [helper.make_tensor_value_info("scores", TensorProto.FLOAT, [batch, 2])],
-        [numpy_helper.from_array(np.array(v, np.float32), name) for name, v in constants.items()],
-    )
-    opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    return path
-
-
 def write_settings(path, drive, **tables):
-    settings = msgspec.to_builtins(drive.settings)
-    del settings["camera"]
+    settings = {name: msgspec.to_builtins(getattr(drive.settings, name)) for name in TABLES}
     for name, keys in tables.items():
         settings[name] = settings.get(name, {}) | keys if isinstance(keys, dict) else keys
     path.write_bytes(msgspec.toml.encode(settings))

@@ -7,7 +7,7 @@ import av
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.inference.images import resize
+from edge_node.inference.images import halved
 
 
 @dataclass(frozen=True)
@@ -18,15 +18,10 @@ class Decoded:
     def size_wh(self) -> tuple[int, int]:
         return self._turned((self.frame.width, self.frame.height))
 
-    def grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-        return self._as("gray", size_wh)
-
-    def rgb(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-        return self._as("rgb24", size_wh)
-
-    def _as(self, form: str, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-        pixels = np.asarray(self.frame.to_ndarray(format=form), np.uint8)
-        return np.ascontiguousarray(np.rot90(resize(pixels, self._turned(size_wh)), self._turns))
+    def rgb(self, least_width: int) -> NDArray[np.uint8]:
+        pixels = np.asarray(self.frame.to_ndarray(format="rgb24"), np.uint8)
+        small = halved(pixels, *self._turned((least_width, 1)))
+        return np.ascontiguousarray(np.rot90(small, self._turns))
 
     @property
     def _turns(self) -> int:
@@ -47,19 +42,21 @@ class Decoder:
     def __init__(self, stream: av.VideoStream) -> None:
         self._stream = stream
         self._tainted = False
-        self.lost = 0  # frames
+
+    def restart(self) -> None:
+        """Before a key frame that does not follow the last packet."""
+        self._stream.codec_context.flush_buffers()
 
     def decode(self, packet: "av.Packet[av.VideoStream] | None") -> Iterator[av.VideoFrame]:
         """None takes from the decoder what it still holds."""
         try:
             frames = self._stream.decode(packet)
         except av.FFmpegError:
-            self._tainted, self.lost = True, self.lost + 1
+            self._tainted = True
             return
         broken = packet is not None and packet.is_corrupt
         self._tainted |= broken
         for frame in frames:
             self._tainted = broken or frame.is_corrupt or (self._tainted and not frame.key_frame)
-            self.lost += self._tainted
             if not self._tainted:
                 yield frame

@@ -1,6 +1,7 @@
 """What every camera hands to the pipeline."""
 
-from collections.abc import Callable, Iterable, Iterator
+import hashlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from edge_node.survey.position import Position
 
-# Of a video, frames this far apart are examined: near enough to follow the ground at 12 km/h.
+# Of a video, frames at most this close are examined: near enough to follow the ground at 12 km/h.
 EXAMINED_S = 0.12
 MISSING_S, TICK_S = 3.0, 0.5
 LONGEST_FILLED_S = 4 * 3600  # a longer pause is a jump of the clock
@@ -22,9 +23,8 @@ class Picture(Protocol):
     @property
     def size_wh(self) -> tuple[int, int]: ...
 
-    def grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]: ...
-
-    def rgb(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]: ...
+    def rgb(self, least_width: int) -> NDArray[np.uint8]:
+        """Upright, and halved as often as that keeps it so wide."""
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,22 @@ class Frame:
     utc: float | None
     position: Position | None
     picture: Picture | None  # None where the camera gave nothing, and time went on
+    # Of a frame that may be passed over: whether it is decoded without those before it.
+    key: bool | None = None
+    tape_ms: int | None = None  # where a live frame is on the recording
+    hurried: bool = False  # the node is falling behind, and takes no extra looks
     paused: bool = False  # by the driver: it is followed, and not judged
 
 
 def name_of(path: Path) -> str:
     """Fit for a message, even if the file system's name is not UTF-8."""
     return path.name.encode(errors="replace").decode()
+
+
+def identity_of(paths: Sequence[Path]) -> str:
+    sizes = repr([path.stat().st_size for path in paths])
+    with paths[0].open("rb") as file:
+        return hashlib.sha256(sizes.encode() + file.read(2**20)).hexdigest()[:16]
 
 
 def with_ticks(frames: Iterable[Frame], tick: Callable[[float], Frame]) -> Iterator[Frame]:

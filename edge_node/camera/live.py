@@ -1,4 +1,4 @@
-"""A live camera: a V4L2 device, or a UDP or RTSP stream."""
+"""A live camera, opened again for as long as it takes, with its frames on the receiver's clock."""
 
 import logging
 import math
@@ -6,62 +6,58 @@ import queue
 import threading
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import av
 
-from edge_node.arrivals import Arrivals
-from edge_node.camera.decoded import Decoded, Decoder
-from edge_node.camera.frame import EXAMINED_S, MISSING_S, TICK_S, Frame
+from edge_node.camera.capture import SETTLE_S, Capture, Connection
+from edge_node.camera.frame import MISSING_S, TICK_S, Frame
+from edge_node.camera.gopro import GoPro
+from edge_node.camera.gstreamer import GStreamer
+from edge_node.camera.source import Source
+from edge_node.camera.tape import Tape
 from edge_node.errors import InputError
 from edge_node.gnss.gpsd import Receiver
 from edge_node.settings import Camera
 
-_OPTIONS = {
-    "v4l2": {},
-    "udp": {"overrun_nonfatal": "1", "buffer_size": "8388608"},
-    "rtsp": {"rtsp_transport": "tcp"},
+SOURCES = {
+    "/dev/": Source,
+    "udp://": Source,
+    "rtsp://": Source,
+    "gopro://": GoPro,
+    "gstreamer:": GStreamer,
 }
-OPEN_S, STALL_S, RETRY_S = 5.0, 2.0, 0.3
-SETTLE_S = 0.5  # opening a stream holds back its first frames, so their arrival says little
-QUEUED_FRAMES = 24
+RETRY_S = 0.3
+# As frames queue up, extra looks go first; then the driver is told; only then are frames dropped.
+# A receiver that gives one fix a second keeps eight waiting all the time.
+HURRIED_FRAMES, BEHIND_FRAMES, QUEUED_FRAMES = 11, 18, 32
 LATENCY_DOUBT_S, UNKNOWN_LATENCY_S = 0.05, 0.5
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class _Capture:
-    picture: Decoded
-    sent_s: float  # on the camera's clock
-    arrivals: Arrivals  # of that clock; it knows more by the time that the frame is taken up
-    opened_s: float
-
-
 class LiveCamera:
     def __init__(self, settings: Camera) -> None:
-        self._settings = settings
-        try:
-            address = urlsplit(settings.source)
-        except ValueError as error:
+        kind = next(
+            (kind for start, kind in SOURCES.items() if settings.source.startswith(start)), None
+        )
+        if not kind:
             raise InputError(
-                f"The camera's `source` is no address ({error}). Correct it."
-            ) from error
-        self._kind = "v4l2" if settings.source.startswith("/dev/") else address.scheme
-        if self._kind not in _OPTIONS:
-            raise InputError(
-                "The camera's `source` must be a device such as /dev/video0, or start with udp:// "
-                "or rtsp://. For a recording, use `edge-node replay`."
+                f"The camera's `source` must start with one of {', '.join(SOURCES)}. For a "
+                "recording, use `edge-node replay`."
             )
-        # Without a password, which has no place in a log or a finding.
-        self.name = address._replace(netloc=address.netloc.rpartition("@")[2], query="").geturl()
-        self._captures: queue.Queue[_Capture] = queue.Queue(QUEUED_FRAMES)
-        self._complaint = ""
+        self.settings, self.source = settings, kind(settings)
+        self.name = self.source.name
+        self.tape: Tape | None = None
+        self._captures: queue.Queue[Capture] = queue.Queue(QUEUED_FRAMES)
+        self._complaint, self._tape_ms = "", 0
         if settings.latency_s is None:
             log.warning(
                 "The camera's `latency_s` is not set, so accuracy_m allows for %.1f s of driving.",
                 UNKNOWN_LATENCY_S,
             )
+
+    @property
+    def behind(self) -> bool:
+        return self._captures.qsize() >= BEHIND_FRAMES
 
     def listen(self, stop: threading.Event) -> None:
         while not stop.is_set():
@@ -72,61 +68,59 @@ class LiveCamera:
                 cause = (
                     "nothing arrives" if isinstance(error, av.ExitError) else str(error.strerror)
                 )
+            if self.tape:
+                self.tape.cut()
             if not stop.is_set():
                 self._complain(f"No pictures from {self.name}", f" ({cause}); trying on.")
             stop.wait(RETRY_S)
 
     def frames(self, receiver: Receiver, stop: threading.Event) -> Iterator[Frame]:
         """Ends once `stop` is set and the frames taken until then are handed on."""
-        latency_s = self._settings.latency_s
+        latency_s = self.settings.latency_s
         doubt_s = UNKNOWN_LATENCY_S if latency_s is None else LATENCY_DOUBT_S
-        last_s = -math.inf
+        last_s, name = -math.inf, self.settings.name or self.name
         while not (stop.is_set() and self._captures.empty()):
             try:
                 capture = self._captures.get(timeout=TICK_S)
             except queue.Empty:
                 # Far enough back that a camera which returns now brings nothing older.
-                arrived_s, picture = time.monotonic() - MISSING_S, None
+                arrived_s, picture, tape_ms = time.monotonic() - MISSING_S, None, None
             else:
                 time.sleep(max(capture.opened_s + SETTLE_S - time.monotonic(), 0))
-                arrived_s, picture = capture.arrivals.local(capture.sent_s), capture.picture
+                picture, tape_ms = capture.picture, capture.tape_ms
+                arrived_s = capture.arrivals.local(tape_ms / 1000)
             clock_s = arrived_s - (latency_s or 0)
             if clock_s > last_s:
-                last_s = clock_s
-                yield Frame(self.name, clock_s, *receiver.locate(clock_s, doubt_s), picture)
+                last_s, (utc, position) = clock_s, receiver.locate(clock_s, doubt_s)
+                # Without fixes, frames queue up in waiting for them, and not for want of speed.
+                hurried = self._captures.qsize() >= HURRIED_FRAMES + 4 * (not position)
+                shown = name if tape_ms is None else f"{name} at {tape_ms / 1000:.2f} s"
+                yield Frame(
+                    shown, clock_s, utc, position, picture, tape_ms=tape_ms, hurried=hurried
+                )
 
     def _capture(self, stop: threading.Event) -> None:
-        with av.open(
-            self._settings.source,
-            format="v4l2" if self._kind == "v4l2" else None,
-            options={"analyzeduration": "200000"} | _OPTIONS[self._kind] | self._settings.options,
-            timeout=(OPEN_S, STALL_S),
-        ) as container:
-            arrivals, opened_s, examined_s = Arrivals(), time.monotonic(), -math.inf
-            if not container.streams.video:
+        with self.source.open() as container:
+            if not container.streams.video or container.streams.video[0].codec_context is None:
                 return
-            decoder = Decoder(container.streams.video[0])
+            connection = Connection(container.streams.video[0], self.tape, self._tape_ms)
             for packet in container.demux(container.streams.video[0]):
-                now_s = time.monotonic()
                 if stop.is_set():
                     return
-                if packet.pts is not None and packet.time_base:
-                    sent_s = float((packet.dts or packet.pts) * packet.time_base)
-                    if now_s > opened_s + SETTLE_S and not arrivals.follows(sent_s, now_s):
-                        arrivals, examined_s = Arrivals(), -math.inf
-                    arrivals.add(sent_s, now_s)
-                for frame in decoder.decode(packet):
-                    if frame.time is not None and frame.time - examined_s >= EXAMINED_S:
-                        examined_s = frame.time
-                        self._offer(_Capture(Decoded(frame), examined_s, arrivals, opened_s))
+                self.source.heard_s = time.monotonic()
+                for capture in connection.take(packet):
+                    self._offer(capture)
+                self._tape_ms = connection.last_ms
 
-    def _offer(self, capture: _Capture) -> None:
+    def _offer(self, capture: Capture) -> None:
         try:
             self._captures.put_nowait(capture)
         except queue.Full:
             self._complain("The node cannot keep up", ", and drops frames. Slow down.")
         else:
-            if self._complaint and self._captures.qsize() < QUEUED_FRAMES / 2:
+            if self.behind and not self._complaint:
+                self._complain("The node is falling behind", ". Slow down.")
+            elif self._complaint and self._captures.qsize() < HURRIED_FRAMES:
                 log.info("Pictures from %s come through.", self.name)
                 self._complaint = ""
 

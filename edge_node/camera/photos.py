@@ -8,16 +8,15 @@ from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
 
-import cv2
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.camera.frame import Frame, name_of, with_ticks
+from edge_node.camera.frame import Frame, identity_of, name_of, with_ticks
 from edge_node.gnss.exif import Tags, read_tags
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
-from edge_node.inference.images import open_image, read_rgb, resize, upright_size
+from edge_node.inference.images import open_image, read_rgb, upright_size
 from edge_node.survey.position import Position
 
 LONGEST_PAUSE_S = 60.0  # a longer one ends a series
@@ -33,11 +32,8 @@ class Photo:
     size_wh: tuple[int, int]
     tags: Tags
 
-    def grey(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-        return np.asarray(cv2.cvtColor(self.rgb(size_wh), cv2.COLOR_RGB2GRAY))
-
-    def rgb(self, size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-        return resize(read_rgb(self.path, size_wh[0]), size_wh)
+    def rgb(self, least_width: int) -> NDArray[np.uint8]:
+        return read_rgb(self.path, least_width)
 
     @property
     def own_s(self) -> float | None:
@@ -82,6 +78,7 @@ class Series:
     def __init__(self, photos: Sequence[Photo]) -> None:
         self._photos = photos
         self.paths = [photo.path for photo in photos]
+        self.identity = identity_of(self.paths)
         self.timed = photos[0].own_s is not None
         times_s = _times_s(photos)
         self._clocks_s = [time_s - times_s[0] for time_s in times_s]
@@ -119,7 +116,7 @@ class Series:
         return msgspec.structs.replace(fix, time=self.start_utc and self.start_utc + clock_s)
 
     def frames(
-        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+        self, start_utc: float | None, track: Track | None, accuracy_m: float
     ) -> Iterator[Frame]:
         doubt_s = 0.0
         track = track if start_utc or self.by_gps else None
@@ -136,7 +133,14 @@ class Series:
                 position = track.at(utc, doubt_s)
             elif fix and not self._stale(fix, clock_s):
                 position = Position(fix.lat, fix.lon, accuracy_m)
-            return Frame(name_of(photo.path) if photo else "", clock_s, utc, position, photo)
+            return Frame(
+                name_of(photo.path) if photo else "",
+                clock_s,
+                utc,
+                position,
+                photo,
+                key=True if photo else None,
+            )
 
         frames = map(frame, self._clocks_s, self._photos)
         return with_ticks(frames, frame) if track else frames

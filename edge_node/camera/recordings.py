@@ -11,6 +11,7 @@ from typing import Protocol
 from edge_node.camera import video
 from edge_node.camera.frame import Frame
 from edge_node.camera.photos import in_series, read_photo
+from edge_node.camera.recorded import JOURNAL, TAPE, RecordedRun
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
@@ -30,19 +31,23 @@ class Recording(Protocol):
     by_gps: bool  # whether that time is fit for matching a track
     duration_s: float
 
+    @property
+    def identity(self) -> str:
+        """It outlasts copying and renaming."""
+
     def frames(
-        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+        self, start_utc: float | None, track: Track | None, accuracy_m: float
     ) -> Iterator[Frame]:
-        """`start_utc` and `track` replace its own. Unless `every`, a video is thinned out."""
+        """`start_utc` and `track` replace its own."""
 
 
 def is_recording(path: Path) -> bool:
-    return path.is_dir() or path.suffix.lower() in video.SUFFIXES | images.SUFFIXES
+    return path.is_dir() or path.suffix.lower() in video.SUFFIXES | images.SUFFIXES | {JOURNAL}
 
 
 def find_recordings(places: Sequence[Path]) -> list[Recording]:
     """A file that cannot be read is reported and left out, unless that leaves nothing."""
-    photos, errors = [], []
+    photos, runs, errors = [], [], []
     videos: dict[object, dict[int, video.Chapter]] = defaultdict(dict)
     files = {path.resolve(): path for place in places for path in _files(place)}
     for path in files.values():
@@ -50,16 +55,20 @@ def find_recordings(places: Sequence[Path]) -> list[Recording]:
             if path.suffix.lower() in images.SUFFIXES:
                 photos.append(read_photo(path))
                 continue
+            if path.suffix == JOURNAL:
+                runs.append(RecordedRun(path))
+                continue
             chapter, name = video.Chapter(path), _GOPRO_CHAPTER.fullmatch(path.stem)
             recording = (path.parent, name["recording"], path.suffix) if name else path
             videos[recording][int(name["chapter"] or 0) if name else 0] = chapter
         except InputError as error:
             errors.append(error)
-    if not photos and not videos:
+    if not (photos or videos or runs):
         raise errors[0]
     for failure in errors:
         log.warning("Left out %s", failure)
-    return [*in_series(photos), *(whole for parts in videos.values() for whole in _joined(parts))]
+    joined = (whole for parts in videos.values() for whole in _joined(parts))
+    return [*in_series(photos), *joined, *runs]
 
 
 def _joined(chapters: dict[int, video.Chapter]) -> Iterator[video.Video]:
@@ -72,13 +81,11 @@ def _files(place: Path) -> list[Path]:
     if not place.is_dir():
         place.stat()  # says so if it is missing
         return [place]
-    # The photographs of findings are no recording, should results have been written onto the card.
-    results = [summary.parent for summary in place.rglob("findings.geojson")]
-    files = [
-        path
-        for path in images.visible_files(place)
-        if is_recording(path) and not any(folder / "photos" == path.parent for folder in results)
-    ]
+    found = images.visible_files(place)
+    # Neither the photographs of findings nor a run's tape is a recording of its own.
+    parts = {path.with_name("photos") for path in found if path.name == "findings.geojson"}
+    parts |= {path.with_name(TAPE) for path in found if path.suffix == JOURNAL}
+    files = [path for path in found if is_recording(path) and path.parent not in parts]
     if not files:
         raise InputError(f"{place}: holds no videos or photographs. Give the card's DCIM folder.")
     return files

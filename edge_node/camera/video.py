@@ -3,14 +3,13 @@
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 import av
 from av.container import InputContainer
 
-from edge_node.camera.decoded import Decoded, Decoder
-from edge_node.camera.frame import EXAMINED_S, MISSING_S, Frame, name_of, with_ticks
+from edge_node.camera.frame import MISSING_S, Frame, identity_of, name_of, with_ticks
+from edge_node.camera.reel import Reel, Undecoded
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.gpmf import Payload, read_telemetry
@@ -21,14 +20,15 @@ CUT_OFF_S = 0.5  # a video that ends this much before it should is cut off
 log = logging.getLogger(__name__)
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[InputContainer]:
+def open_video(path: Path) -> InputContainer:
     if not path.stat().st_size:
         raise InputError(f"{path}: the file is empty. Copy it again.")
     # A playlist in a video's clothes could otherwise send FFmpeg to other files or to the network.
     formats = "mov,matroska,avi,mpegts,mpeg,h264,hevc,mjpeg,flv,asf,nut,ogg"
     try:
-        container = av.open(str(path.absolute()), options={"format_whitelist": formats})
+        container = av.open(
+            str(path.absolute()), options={"format_whitelist": formats, "fflags": "+genpts"}
+        )
     except av.FFmpegError as error:
         with path.open("rb") as file:
             is_mp4 = file.read(8)[4:] == b"ftyp"
@@ -38,16 +38,16 @@ def _opened(path: Path) -> Iterator[InputContainer]:
                 "again; a GoPro that lost power repairs the file when started with its card in."
             ) from error
         raise InputError(f"{path}: not a video or a photograph. Check the name.") from error
-    with container:
-        if not container.streams.video or container.streams.video[0].codec_context is None:
-            raise InputError(f"{path}: holds no video that can be decoded. Check the name.")
-        yield container
+    if not container.streams.video or container.streams.video[0].codec_context is None:
+        container.close()
+        raise InputError(f"{path}: holds no video that can be decoded. Check the name.")
+    return container
 
 
 class Chapter:
     def __init__(self, path: Path) -> None:
         self.path = path
-        with _opened(path) as container:
+        with open_video(path) as container:
             video = container.streams.video[0]
             self._first_s = float((video.start_time or 0) * (video.time_base or 0))
             self._rate = float(video.average_rate or video.guessed_rate or 30)
@@ -72,33 +72,17 @@ class Chapter:
         except av.FFmpegError:
             return  # cut off, which decoding the pictures reports
 
-    def pictures(self) -> Iterator[tuple[float, av.VideoFrame]]:
-        """Every frame that can be decoded, with its time in the video."""
+    def pictures(self) -> Iterator[tuple[float, Undecoded]]:
+        """Every frame, with its time in the video."""
         video_s = -1 / self._rate
-        with _opened(self.path) as container:
-            container.streams.video[0].codec_context.thread_type = "AUTO"
-            decoder = Decoder(container.streams.video[0])
-            for packet in self._packets(container):
-                for frame in decoder.decode(packet):
-                    time_s = frame.time
-                    video_s = video_s + 1 / self._rate if time_s is None else time_s - self._first_s
-                    yield video_s, frame
+        for time_s, picture in Reel(self.path, open_video(self.path)).frames():
+            video_s = time_s - self._first_s
+            yield video_s, picture
         if video_s + 1 / self._rate < self._length_s - CUT_OFF_S:
             read_s = max(video_s, 0)
             log.warning(
                 "%s is cut off: only %.1f s of %.1f s are there.", self.path, read_s, self._length_s
             )
-        elif decoder.lost:
-            log.warning(
-                "%s is cut off or damaged: %d frames are unreadable.", self.path, decoder.lost
-            )
-
-    @staticmethod
-    def _packets(container: InputContainer) -> Iterator["av.Packet[av.VideoStream] | None"]:
-        try:
-            yield from container.demux(container.streams.video[0])
-        except av.FFmpegError:
-            yield None
 
 
 class Video:
@@ -107,6 +91,7 @@ class Video:
     def __init__(self, chapters: Sequence[Chapter]) -> None:
         self._chapters = chapters
         self.paths = [chapter.path for chapter in chapters]
+        self.identity = identity_of(self.paths)
         self.fixes: list[Fix] = [fix for chapter in chapters for fix in chapter.telemetry.fixes]
         self.start_utc: float | None = None
         # Each chapter's start, from the first one's: by UTC where it is known, else end to end.
@@ -121,30 +106,27 @@ class Video:
             self.duration_s = start_s + chapter.end_s - chapter.start_s
 
     def frames(
-        self, start_utc: float | None, track: Track | None, accuracy_m: float, every: bool
+        self, start_utc: float | None, track: Track | None, accuracy_m: float
     ) -> Iterator[Frame]:
         start_utc = start_utc or self.start_utc
         track_start = (start_utc if track else self.start_utc) or 0.0
         positions = track or Track(self.fixes, accuracy_m)
 
-        def frame(clock_s: float, name: str = "", picture: Decoded | None = None) -> Frame:
+        def frame(clock_s: float, name: str = "", picture: Undecoded | None = None) -> Frame:
             utc = None if start_utc is None else start_utc + clock_s
-            return Frame(name, clock_s, utc, positions.at(track_start + clock_s), picture)
+            position = positions.at(track_start + clock_s)
+            return Frame(name, clock_s, utc, position, picture, picture.key if picture else None)
 
-        return with_ticks((frame(*picture) for picture in self._pictures(every)), frame)
+        return with_ticks((frame(*picture) for picture in self._pictures()), frame)
 
-    def _pictures(self, every: bool) -> Iterator[tuple[float, str, Decoded | None]]:
-        examined_s, skipped = -math.inf, None
+    def _pictures(self) -> Iterator[tuple[float, str, Undecoded | None]]:
+        last_s = -math.inf
         for chapter, start_s in zip(self._chapters, self._starts_s, strict=True):
-            for video_s, frame in chapter.pictures():
+            name = name_of(chapter.path)
+            for video_s, picture in chapter.pictures():
                 clock_s = start_s + chapter.telemetry.real_time(video_s) - chapter.start_s
-                if clock_s <= examined_s:
-                    continue
-                skipped = (clock_s, f"{name_of(chapter.path)} at {video_s:.2f} s", Decoded(frame))
-                if every or clock_s - examined_s >= EXAMINED_S:
-                    yield skipped
-                    examined_s, skipped = clock_s, None
-        if skipped:
-            yield skipped
-        if examined_s < self.duration_s - MISSING_S:  # cut off, and the cart drove on
+                if clock_s > last_s:
+                    last_s = clock_s
+                    yield clock_s, f"{name} at {video_s:.2f} s", picture
+        if last_s < self.duration_s - MISSING_S:  # cut off, and the cart drove on
             yield self.duration_s, "", None

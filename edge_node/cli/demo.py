@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from edge_node.cli.options import shelf_for
+from edge_node.cli.options import models_for
 from edge_node.cli.replay import run_replay
 from edge_node.cli.terminal import LOG, stop_on_signal
 from edge_node.errors import require_new
@@ -41,9 +41,9 @@ def demo(
     with running_logger(data, "tcp://127.0.0.1:*", http, None, stop) as logger:
         with tempfile.TemporaryDirectory() as card:
             write_photos(drive, Path(card) / "DCIM")
-            scorers = shelf_for(["starter"], drive.settings, None).for_variety("")
+            models = models_for(["starter"], drive.settings, None)
             recordings = find_recordings([Path(card)])
-            job = Replay(recordings, scorers, drive.settings, out, publish=logger.endpoint)
+            job = Replay(recordings, models, drive.settings, out, publish=logger.endpoint)
             run_replay(job, warnings, stop)
         print(f"To list what the logger has: edge-node export {data} --out {out / 'crew.csv'}")
         if logger.web:

@@ -17,6 +17,9 @@ def export(
     coverage: Annotated[
         Path | None, Option(metavar="FILE", help="Write seen ground and gaps too, as GeoJSON.")
     ] = None,
+    severity: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the mean severity of each row too, as CSV.")
+    ] = None,
     verdicts: Annotated[
         bool, Option("--verdicts", help="Make --out a folder of the judged plants, for `train`.")
     ] = False,
@@ -38,14 +41,14 @@ def export(
     if not verdicts and ending not in (*tables, *maps, ".html"):
         raise InputError(f"{out}: its ending names no format. Use {ENDINGS}.")
     sidecars = map(out.with_suffix, pins.SIDECARS) if ending == ".shp" else ()
-    require_new(out, coverage, photos if ending in tables else None, *sidecars)
+    require_new(out, coverage, severity, photos if ending in tables else None, *sidecars)
     with closing(Store(data, create=False)) as store:
         every = store.season().rounds()
         rounds = [r for r in every if field in (None, r.field.name) and round_ in (None, r.number)]
         if every and not rounds:
             known = "; ".join(f"{each.field.name}, round {each.number}" for each in every)
             raise InputError(f"{data}: has no such field or round. It has {known}.")
-        for path in (out, coverage or out):
+        for path in (out, coverage or out, severity or out):
             path.parent.mkdir(parents=True, exist_ok=True)
         tasks = [task for each in rounds for task in each.tasks]
         if verdicts:
@@ -64,3 +67,5 @@ def export(
             print(f"Open {out}")
         if coverage:
             exports.write_coverage(coverage, rounds)
+        if severity:
+            exports.write_severities(severity, rounds)

@@ -8,7 +8,7 @@ from edge_node.errors import InputError
 
 
 def import_(
-    file: Annotated[Path, Argument(help="An image classifier in ONNX: float RGB in, scores out.")],
+    file: Annotated[Path, Argument(help="An image classifier: ONNX, or with --arch a checkpoint.")],
     classes: Annotated[str, Option(metavar="A,B,...", help="In the order of its outputs.")],
     out: ModelFolder,
     healthy: Annotated[
@@ -27,11 +27,24 @@ def import_(
     input_px: Annotated[
         int | None, Option(help="For a graph that takes any size.  [default: 224]")
     ] = None,
+    arch: Annotated[
+        str | None,
+        Option(metavar="NAME", help="A checkpoint's architecture, in torchvision or timm."),
+    ] = None,
+    input_transform: Annotated[
+        bool, Option(help="torchvision's Inception has it on when it starts from ImageNet weights.")
+    ] = True,
 ) -> None:
     """Make a model folder of your own classifier."""
-    from edge_node.inference.importing import Normalisation, import_network, read_onnx
-    from edge_node.inference.model import TILE_M
+    from edge_node.inference.importing import (
+        USUAL_INPUT_PX,
+        Normalisation,
+        import_network,
+        read_onnx,
+    )
+    from edge_node.inference.model import TILE_M, require_free
 
+    require_free(out)
     names = _list(classes)
     if not healthy and "healthy" in [name.lower() for name in names[1:]]:
         raise InputError(
@@ -48,12 +61,27 @@ def import_(
         "input_px": input_px,
         "origin": f"Imported from {file.name}.",
     }
-    usual = Normalisation()
-    normalisation = Normalisation(_rgb(mean) or usual.mean, _rgb(std) or usual.std)
-    if not min(normalisation.std) > 0:
-        raise InputError(f"--std {std}: each number must be above 0.")
+
+    def normalisation(usual: Normalisation) -> Normalisation:
+        if not min(_rgb(std) or usual.std) > 0:
+            raise InputError(f"--std {std}: each number must be above 0.")
+        return Normalisation(_rgb(mean) or usual.mean, _rgb(std) or usual.std)
+
+    if not arch and file.suffix.lower() in (".pth", ".pt", ".ckpt", ".safetensors"):
+        raise InputError(f"{file}: a checkpoint. Name its architecture, as in --arch resnet50.")
     try:
-        card = import_network(read_onnx(file), out, facts, normalisation).card
+        if arch:
+            from edge_node.training.checkpoints import restore
+            from edge_node.training.network import export
+
+            side = facts["input_px"] = input_px or USUAL_INPUT_PX
+            own = restore(file, arch, len(names), side, input_transform)
+            facts["origin"] = f"Imported from {file.name}, as {own.source}."
+            card = export(
+                own.network, normalisation(own.normalisation), facts, out, own.source
+            ).card
+        else:
+            card = import_network(read_onnx(file), out, facts, normalisation(Normalisation())).card
     except ValueError as error:
         raise InputError(f"{file}: cannot be imported: {error}.") from error
     print(f"{out} flags {', '.join(card.symptoms)} from a score of {card.threshold}.")

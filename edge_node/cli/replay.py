@@ -5,9 +5,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from edge_node.cli.options import Models, shelf_for
+from edge_node.cli.options import (
+    Config,
+    Models,
+    Start,
+    TrackFile,
+    fixes_from,
+    models_for,
+    settings_from,
+    utc_from,
+)
 from edge_node.cli.terminal import LOG, progress_bar, stop_on_signal
-from edge_node.errors import InputError
 
 if TYPE_CHECKING:
     from edge_node.node.replay import Replay
@@ -17,17 +25,13 @@ log = logging.getLogger(__name__)
 
 def replay(
     recording: Annotated[
-        list[Path], Argument(help="A video, a folder of photographs, or a card's DCIM folder.")
+        list[Path], Argument(help="A video, photographs, a card's DCIM folder or a recorded run.")
     ],
     out: Annotated[Path, Option(metavar="DIR", help="Where the results go.")],
     model: Models = None,
-    config: Annotated[Path | None, Option(metavar="FILE", help="The cart's settings.")] = None,
-    track: Annotated[
-        Path | None, Option(metavar="FILE", help="Positions from an NMEA, GPX or CSV log.")
-    ] = None,
-    start: Annotated[
-        str | None, Option(metavar="UTC", help="The first frame's time: 2026-06-24T02:00:00.5Z.")
-    ] = None,
+    config: Config = None,
+    track: TrackFile = None,
+    start: Start = None,
     field: Annotated[
         Path | None,
         Option(metavar="FILE", help="An earlier replay's field.json, to keep its rows."),
@@ -41,38 +45,43 @@ def replay(
     publish: Annotated[
         str | None, Option(metavar="ENDPOINT", help="Send the results to a logger as well.")
     ] = None,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Spread the recordings over a Dask scheduler's workers."),
+    ] = None,
 ) -> None:
-    """Find the abnormal plants in a recording."""
+    """Find the abnormal plants in recordings. The same command resumes after an interruption."""
+    from msgspec.structs import replace
+
+    from edge_node.camera.recorded import RecordedRun
     from edge_node.camera.recordings import find_recordings
-    from edge_node.gnss.logs import read_log
+    from edge_node.link.keys import key_of
     from edge_node.node.replay import Replay
     from edge_node.reports.results import read_field
-    from edge_node.settings import Settings, read_toml
 
     warnings = LOG.remember_warnings()
-    settings = read_toml(config, Settings) if config else Settings()
-    fixes = read_log(track) if track else None
-    if fixes == []:
-        raise InputError(f"{track}: holds no valid fix. Check that the receiver had a lock.")
-    start_utc = _utc(start) if start else None
-    recordings = find_recordings(recording)
+    settings, fixes, start_utc = settings_from(config), fixes_from(track), utc_from(start)
+    recordings = find_recordings([path.absolute() if cluster else path for path in recording])
     saved = read_field(field) if field else None
-    scorers = shelf_for(model, settings, config).for_variety(saved.variety if saved else "")
-    if not config:
+    key = key_of(settings.link, config.parent if config else Path()) if publish else None
+    headings = [each.heading for each in recordings if isinstance(each, RecordedRun)]
+    if headings and not (config or model):
+        settings = replace(settings, inference=headings[0].settings.inference)
+    models = models_for(model, settings, config, saved.variety if saved else "")
+    if not config and len(headings) < len(recordings):
         log.warning(
             "No --config: taking the swath as %s m, the image's top as forward, the antenna as "
             "over the camera, and fixes as good to %s m.",
             settings.rig.swath_m,
             settings.gnss.accuracy_m,
         )
-    job = Replay(
-        recordings, scorers, settings, out, fixes, start_utc, exhaustive, scores, publish, saved
-    )
+    options = (fixes, start_utc, exhaustive, scores, publish, saved, cluster, key, not config)
+    job = Replay(recordings, models, settings, out, *options)
     run_replay(job, warnings, stop_on_signal())
 
 
 def run_replay(job: "Replay", warnings: list[str], stop: threading.Event) -> None:
-    from edge_node.node.replay import OUTBOX
+    from edge_node.node.replay import DIFFERENCES, OUTBOX
     from edge_node.reports.results import REPORT
 
     with progress_bar("Replaying") as progress:
@@ -85,6 +94,8 @@ def run_replay(job: "Replay", warnings: list[str], stop: threading.Event) -> Non
         f"{summary.tiles} tiles on {summary.backend} in {summary.timings['total_s']:.1f} s.\n"
         f"Open {job.out / REPORT}"
     )
+    if summary.differences is not None:
+        print(f"{summary.differences} differences from the live run are in {job.out / DIFFERENCES}")
     if summary.undelivered:
         log.warning(
             "%d messages have not reached the logger. When it runs: edge-node send %s --to %s",
@@ -92,15 +103,3 @@ def run_replay(job: "Replay", warnings: list[str], stop: threading.Event) -> Non
         )
     if summary.undelivered or stop.is_set():
         raise Exit(1)
-
-
-def _utc(text: str) -> float:
-    from edge_node.utc import parse_utc
-
-    try:
-        utc = parse_utc(text.strip())
-    except (ValueError, OverflowError):
-        utc = 0
-    if not 3e8 < utc < 4e9 or ":" not in text:
-        raise InputError(f"--start {text}: not a time. Write it as 2026-06-24T02:00:00.5Z.")
-    return utc

@@ -3,28 +3,45 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from edge_node.cli.options import ModelFolder
-from edge_node.cli.terminal import progress_bar
+from edge_node.cli.options import LABELLED, Changes, ModelFolder, Rater
+from edge_node.cli.terminal import progress_bar, stop_on_signal
 from edge_node.errors import InputError
 
 
 def train(
-    data: Annotated[Path, Argument(help="A folder of images for each class.")],
+    data: Annotated[list[Path], Argument(help=f"{LABELLED} Several are joined.")],
     recipe: Annotated[str, Option(metavar="R", help="A TOML file, or a built-in recipe's name.")],
     out: ModelFolder,
+    set_: Changes = None,
+    rater: Rater = None,
+    hold_out: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN=VALUE", help="Keep these images for testing: year=2021."),
+    ] = None,
 ) -> None:
-    """Fine-tune a model on labelled images."""
-    from edge_node.training.dataset import read_dataset
+    """Train a model on labelled images. The same command resumes after an interruption."""
+    from edge_node.inference.model import CARD, require_free
+    from edge_node.training.dataset import make_dataset
+    from edge_node.training.examples import read_examples
+    from edge_node.training.inspection import inspect
     from edge_node.training.recipe import load_recipe
 
-    dataset, plan = read_dataset(data), load_recipe(recipe)
-    try:
-        from edge_node.training import loop
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f'Training needs {error.name}. In the checkout, run: pip install ".[train]"'
-        ) from error
+    plan, held = load_recipe(recipe, set_ or ()), [text.partition("=") for text in hold_out or ()]
+    if not all(column and value for column, _, value in held):
+        raise InputError("--hold-out takes a column of the table and a value, such as year=2021.")
+    if (out / CARD).exists():
+        require_free(out)
+    found = inspect(read_examples(*data))
+    held_out = [(column.strip(), value.strip()) for column, _, value in held]
+    dataset = make_dataset(found.examples, plan.data, rater, held_out, plan.training.seed)
+
+    from edge_node.training import trainer
+
     with progress_bar("Training") as progress:
-        card = loop.train(dataset, plan, out, progress).card
-    recall = card.accuracy["validation_mean_recall"]
-    print(f"{out} knows {', '.join(card.classes)}; mean recall in validation is {recall:.3f}.")
+        model = trainer.train(dataset, found.sizes_wh, plan, out, progress, stop_on_signal())
+    print(
+        f"{out} knows {', '.join(model.card.classes)}. Its accuracy in validation is "
+        f"{model.card.accuracy['validation_accuracy']:.3f}, and its mean recall "
+        f"{model.card.accuracy['validation_mean_recall']:.3f}.\n"
+        f"Next: edge-node calibrate {out} {data[0]}"
+    )

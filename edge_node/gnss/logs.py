@@ -3,12 +3,13 @@
 import re
 from pathlib import Path
 
-from edge_node.errors import InputError
+from edge_node.errors import InputError, require_within
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.gpmf import Payload, read_telemetry
 from edge_node.gnss.gpx import read_gpx
 from edge_node.gnss.nmea import read_nmea
 from edge_node.gnss.table import read_table
+from edge_node.tables import LARGEST_BYTES
 
 
 def _read_gpmf(path: Path) -> list[Fix]:
@@ -31,6 +32,7 @@ _READERS = {
 
 
 def read_log(path: Path) -> list[Fix]:
+    require_within(path, LARGEST_BYTES)
     with path.open("rb") as file:
         head = file.read(2**18)
     if not head.strip():

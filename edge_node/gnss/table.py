@@ -1,9 +1,7 @@
 """Tracks as CSV: what `edge-node track` prints, and what a spreadsheet makes of that."""
 
 import csv
-import logging
 import math
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TextIO
@@ -12,9 +10,9 @@ import msgspec
 
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
+from edge_node.tables import read_rows, to_number
 from edge_node.utc import format_utc, parse_utc
 
-HEADER_WITHIN = 20  # lines
 NEEDED = ("time", "lat", "lon")
 _SYNONYMS = {
     "timestamp": "time",
@@ -25,7 +23,6 @@ _SYNONYMS = {
     "longitude": "lon",
     "lng": "lon",
 }
-log = logging.getLogger(__name__)
 
 
 def write_table(fixes: Iterable[Fix], file: TextIO) -> None:
@@ -39,24 +36,7 @@ def write_table(fixes: Iterable[Fix], file: TextIO) -> None:
 
 
 def read_table(path: Path) -> list[Fix]:
-    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    try:
-        # A title, or Excel's own first line, may stand above the header.
-        for above, line in enumerate(lines[:HEADER_WITHIN]):
-            delimiter = max(",;\t", key=line.count)
-            rows = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
-            names = ["_".join(re.findall("[a-z]+", name.lower())) for name in next(rows)]
-            names = [_SYNONYMS.get(name, name) for name in names]
-            if all(names.count(name) == 1 for name in NEEDED):
-                break
-        else:
-            raise InputError(
-                f"{path}: not a track. Give NMEA sentences, GPX, or a CSV file in UTF-8 with one "
-                "column each for time, lat and lon."
-            )
-        fixes = list(_fixes(path, names, list(rows), above + 2))
-    except csv.Error as error:
-        raise InputError(f"{path}: not a track, as it is not CSV in UTF-8 ({error}).") from error
+    fixes = list(_fixes(path))
     if (
         len({fix.time for fix in fixes})
         < len({(fix.time, fix.lat, fix.lon) for fix in fixes}) / 1.2
@@ -68,14 +48,13 @@ def read_table(path: Path) -> list[Fix]:
     return fixes
 
 
-def _fixes(path: Path, names: list[str], rows: list[list[str]], first: int) -> Iterator[Fix]:
-    for number, row in enumerate(rows, first):
-        cells = {name: cell.strip() for name, cell in zip(names, row, strict=False)}
-        if row is rows[-1] and 0 < len(row) < len(rows[0]):
-            log.warning("%s: its last row is cut off, and left out.", path)
-        elif any(row[len(names) :]):
-            raise InputError(f"{path}, row {number}: more cells than columns. Check its commas.")
-        elif cells.get("lat") or cells.get("lon"):
+def _fixes(path: Path) -> Iterator[Fix]:
+    wanted = (
+        "not a track. Give NMEA sentences, GPX, or a CSV file in UTF-8 with one column each for "
+        "time, lat and lon."
+    )
+    for number, cells in read_rows(path, NEEDED, _SYNONYMS, wanted, strict=False):
+        if cells.get("lat") or cells.get("lon"):
             try:
                 fix = _fix(cells)
             except (ValueError, OverflowError) as error:
@@ -106,11 +85,7 @@ def _fix(cells: dict[str, str]) -> Fix:
 
 
 def _number(cells: dict[str, str], name: str) -> float | None:
-    text = cells.get(name, "").replace(",", ".")
-    try:
-        number = float(text) if text else None
-    except ValueError:
-        number = math.nan
-    if number is not None and not math.isfinite(number):
-        raise ValueError(f"{name} `{cells[name]}` is no number")
-    return number
+    text = cells.get(name, "")
+    if text and to_number(text) is None:
+        raise ValueError(f"{name} `{text}` is no number")
+    return to_number(text)

@@ -1,7 +1,11 @@
 """Positions between fixes."""
 
 import bisect
+import hashlib
 from collections.abc import Iterable
+from functools import cached_property
+
+import msgspec
 
 from edge_node.gnss.fix import Fix
 from edge_node.survey.position import Position, wrapped
@@ -18,6 +22,10 @@ class Track:
         self.times = sorted(by_time)
         self._fixes = [by_time[time] for time in self.times]
         self._accuracy_m = accuracy_m
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(msgspec.msgpack.encode(self._fixes)).hexdigest()
 
     def at(self, utc: float, doubt_s: float = 0.0) -> Position | None:
         """Interpolated, and never extrapolated. `doubt_s` is how far off `utc` may be."""

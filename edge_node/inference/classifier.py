@@ -1,23 +1,30 @@
 """A model on the back end that this machine offers."""
 
 import logging
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.errors import InputError
+from edge_node.inference.images import read_input
 from edge_node.inference.model import Model
 from edge_node.inference.onnx_runtime import OnnxRuntime
+from edge_node.inference.readings import Readings
 from edge_node.inference.tensorrt import NoTensorRtError, TensorRt
 from edge_node.settings import BackendName
+from edge_node.threads import ahead, each
 
+BATCH = 32
 REFERENCE_TOLERANCE = 0.05  # in logits: far above rounding, far below a wrong graph or layout
 log = logging.getLogger(__name__)
 
 
 class Backend(Protocol):
-    name: str
+    name: BackendName
 
     def logits(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         """(n, side, side, 3) RGB tiles to (n, classes), batched as suits the back end."""
@@ -25,30 +32,55 @@ class Backend(Protocol):
 
 class Classifier:
     def __init__(self, model: Model, backend: BackendName = "auto") -> None:
-        self.card = model.card
-        self.backend = _open_backend(model, backend)
-        logits = self.backend.logits(model.reference_tiles())
+        self.card, self._model = model.card, model
+        self.backend = self._checked(backend)
+
+    def reopen(self) -> None:
+        """After a failure, on the same kind of back end."""
+        self.backend = self._checked(self.backend.name)
+
+    def _checked(self, name: BackendName) -> Backend:
+        model, backend = self._model, _open_backend(self._model, name)
+        logits = backend.logits(model.reference_tiles())
         shapes = {(len(self.card.reference_logits), len(row)) for row in self.card.reference_logits}
         if not (
             shapes == {logits.shape} == {(len(logits), len(self.card.classes))}
             and np.allclose(logits, self.card.reference_logits, 0.01, REFERENCE_TOLERANCE)
         ):
             raise InputError(
-                f"{model.folder}: on {self.backend.name} the model does not give the reference "
+                f"{model.folder}: on {backend.name} the model does not give the reference "
                 "outputs on its card, so its scores cannot be trusted. Make the model again, or "
                 "use another back end."
             )
+        return backend
 
-    def probabilities(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        logits = self.backend.logits(tiles) / self.card.temperature
+    def logits(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
+        logits = self.backend.logits(tiles)
         if not np.isfinite(logits).all():
             raise InputError(f"{self.card.name}: the model gave scores that are not numbers.")
-        odds = np.exp(logits - logits.max(1, keepdims=True))
-        return np.asarray(odds / odds.sum(1, keepdims=True))
+        return logits
 
-    def of_symptoms(self, probabilities: NDArray[np.float32]) -> NDArray[np.float32]:
-        """The columns of the classes that are flagged."""
-        return probabilities[:, [self.card.classes.index(name) for name in self.card.symptoms]]
+    def readings(self, tiles: NDArray[np.uint8]) -> Readings:
+        return Readings(self.card, self.logits(tiles))
+
+    def read(self, path: Path) -> NDArray[np.uint8]:
+        return read_input(path, self.card.input_wh, self.card.centre_crop)
+
+    def each_of(self, paths: Sequence[Path]) -> Iterator[tuple[Path, NDArray[np.uint8], Readings]]:
+        """Whole images, one by one. An unreadable one is reported and left out."""
+
+        def attempt(path: Path) -> list[tuple[Path, NDArray[np.uint8]]]:
+            try:
+                return [(path, self.read(path))]
+            except InputError as error:
+                log.warning("Left out %s", error)
+                return []
+
+        parts = (paths[at : at + BATCH] for at in range(0, len(paths), BATCH))
+        for batch in filter(None, ahead(([*chain(*each(attempt, part))] for part in parts), 1)):
+            logits = self.logits(np.stack([image for _, image in batch]))
+            for (path, image), row in zip(batch, logits, strict=True):
+                yield path, image, Readings(self.card, row[None])
 
 
 def _open_backend(model: Model, wanted: BackendName) -> Backend:

@@ -1,17 +1,19 @@
 """Reading and resizing images, done one way for training and for serving."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from edge_node.errors import InputError
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".webp"}
+MOST_PIXELS = 80_000_000
 
 
 def visible_files(folder: Path) -> list[Path]:
@@ -28,10 +30,26 @@ def images_under(folder: Path) -> list[Path]:
     return [path for path in visible_files(folder) if path.suffix.lower() in SUFFIXES]
 
 
+def find_images(places: Iterable[Path]) -> list[Path]:
+    files = []
+    for place in places:
+        place.stat()  # says so if it is missing
+        found = images_under(place) if place.is_dir() else [place]
+        if not found:
+            raise InputError(f"{place}: holds no images. Check the name.")
+        files += found
+    return files
+
+
 @contextmanager
 def open_image(path: Path) -> Iterator[Image.Image]:
     try:
         with Image.open(path) as image:
+            if image.width * image.height > MOST_PIXELS:
+                raise InputError(
+                    f"{path}: has {image.width}x{image.height} pixels, and {MOST_PIXELS // 10**6} "
+                    "million are the most. Scale it down."
+                )
             yield image
     except UnidentifiedImageError as error:
         raise InputError(f"{path}: empty, or not an image.") from error
@@ -47,21 +65,45 @@ def upright_size(image: Image.Image) -> tuple[int, int]:
 def read_rgb(path: Path, least_width: int | None = None) -> NDArray[np.uint8]:
     """The upright image. A JPEG is decoded at a half or less where that keeps `least_width`."""
     with open_image(path) as image:
-        if least_width:
-            scale = least_width / upright_size(image)[0]
-            image.draft(
-                "RGB", (max(1, int(image.width * scale)), max(1, int(image.height * scale)))
-            )
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        width = upright_size(image)[0]
+        shrink = 2 ** min(3, max(0, (width // (least_width or width)).bit_length() - 1))
+        size = (-(-image.width // shrink), -(-image.height // shrink))
+        if image.format in ("JPEG", "MPO") and image.mode == "RGB" and orientation == 1:
+            # A camera's usual file, in three quarters of Pillow's time. Pillow judges a faulty one.
+            with suppress(ValueError):
+                data = path.read_bytes()
+                return np.asarray(
+                    simplejpeg.decode_jpeg(data, "RGB", min_height=size[1], min_width=size[0])
+                )
+        image.draft("RGB", (image.width // shrink, image.height // shrink))
         ImageOps.exif_transpose(image, in_place=True)
-        return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
+        return halved(np.asarray(image.convert("RGB")), least_width or width)
+
+
+def halved(image: NDArray[np.uint8], least_width: int, least_height: int = 1) -> NDArray[np.uint8]:
+    while image.shape[1] >= 2 * least_width and len(image) >= 2 * least_height:
+        image = np.asarray(cv2.resize(image, None, None, 0.5, 0.5, cv2.INTER_AREA))
+    return image
 
 
 def resize(image: NDArray[np.uint8], size_wh: tuple[int, int]) -> NDArray[np.uint8]:
-    shrinking = size_wh[0] < image.shape[1]
-    method = cv2.INTER_AREA if shrinking else cv2.INTER_CUBIC
+    """By area. Halving is the quick case of that, and a slight shrink is the same when linear."""
+    image = halved(image, *size_wh)
+    shrink = max(image.shape[1] / size_wh[0], len(image) / size_wh[1])
+    method = (
+        cv2.INTER_CUBIC if shrink < 1 else cv2.INTER_LINEAR if shrink < 1.25 else cv2.INTER_AREA
+    )
     return np.asarray(cv2.resize(image, size_wh, interpolation=method))
 
 
-def read_tile(path: Path, input_px: int) -> NDArray[np.uint8]:
-    """A whole image as one tile."""
-    return resize(read_rgb(path), (input_px, input_px))
+def read_input(
+    path: Path, size_wh: tuple[int, int], centre_crop: bool = False
+) -> NDArray[np.uint8]:
+    """A whole image as a model takes it."""
+    image = read_rgb(path)
+    if centre_crop:
+        shape, wanted = np.array(image.shape[:2]), np.array(size_wh[::-1])
+        top, left = np.rint((shape - wanted * min(shape / wanted)) / 2).astype(int)
+        image = image[top : shape[0] - top, left : shape[1] - left]
+    return resize(image, size_wh)

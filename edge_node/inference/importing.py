@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, compose, helper, numpy_helper
 
 from edge_node.errors import InputError
-from edge_node.inference.model import INPUT, OUTPUT, Card, Model, require_free, save_model
+from edge_node.inference.model import INPUT, OUTPUT, Card, Model, save_model
 from edge_node.inference.onnx_runtime import ONNX_RUNTIME_ERRORS, OnnxRuntime
 
 USUAL_INPUT_PX = 224
@@ -46,19 +46,20 @@ def import_network(
     normalisation: Normalisation = Normalisation(),
 ) -> Model:
     """`facts` are fields of the card. Raises ValueError where they or the network do not fit."""
-    require_free(folder)
     network = compose.add_prefix(network, "net/")
-    input_px = _take_uint8(network.graph, normalisation, facts.get("input_px"))
-    card = msgspec.convert(facts | {"input_px": input_px}, Card)
-    tiles = _reference_tiles(input_px)
-    _give_logits(network.graph, _run(network, tiles), len(card.classes))
+    width, height = take_uint8(network.graph, normalisation, facts)
+    card = msgspec.convert(facts | {"input_px": width}, Card)
+    tiles = _reference_tiles(width, height)
+    _give_logits(network.graph, _run(network, tiles), card)
     logits = tuple(map(tuple, _run(network, tiles).astype(float).round(5).tolist()))
     card = msgspec.structs.replace(card, reference_logits=logits)
     return save_model(folder, card, network.SerializeToString(), tiles)
 
 
-def _take_uint8(graph: onnx.GraphProto, normalisation: Normalisation, input_px: int | None) -> int:
-    """Put the normalisation in front of the graph, and return the side of a tile in pixels."""
+def take_uint8(
+    graph: onnx.GraphProto, normalisation: Normalisation, facts: dict[str, Any]
+) -> tuple[int, int]:
+    """Put the normalisation in front of the graph, and return its input's width and height."""
     weights = {tensor.name for tensor in graph.initializer}
     inputs = [value for value in graph.input if value.name not in weights]
     if len(inputs) != 1 or len(graph.output) != 1:
@@ -72,10 +73,11 @@ def _take_uint8(graph: onnx.GraphProto, normalisation: Normalisation, input_px: 
     if len(shape) != 4 or 3 not in (shape[1], shape[3]) or tensor.elem_type not in floats:
         raise ValueError(f"its input, of shape {shape}, is no batch of RGB images in floats")
     channels_first = shape[1] == 3
-    height, width = shape[2:] if channels_first else shape[1:3]
-    side = input_px or width or USUAL_INPUT_PX
-    if {height, width} - {0, side}:
-        raise ValueError(f"it takes {width}x{height} px, where a tile is {side}x{side}")
+    own_height, own_width = shape[2:] if channels_first else shape[1:3]
+    width = facts.get("input_px") or own_width or USUAL_INPUT_PX
+    height = facts.get("input_height_px") or width
+    if own_width not in (0, width) or own_height not in (0, height):
+        raise ValueError(f"it takes {own_width}x{own_height} px, where a tile is {width}x{height}")
 
     per_channel = (3, 1, 1) if channels_first else (3,)
     mean, std = (np.reshape(v, per_channel) * 255 for v in (normalisation.mean, normalisation.std))
@@ -92,19 +94,24 @@ def _take_uint8(graph: onnx.GraphProto, normalisation: Normalisation, input_px: 
     batch = shape[0] or "batch"
     del graph.input[:]
     graph.input.append(
-        helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [batch, side, side, 3])
+        helper.make_tensor_value_info(INPUT, TensorProto.UINT8, [batch, height, width, 3])
     )
-    return side
+    return width, height
 
 
-def _give_logits(graph: onnx.GraphProto, outputs: NDArray[np.float32], classes: int) -> None:
-    if outputs.shape[1:] != (classes,):
+def _give_logits(graph: onnx.GraphProto, outputs: NDArray[np.float32], card: Card) -> None:
+    classes = len(card.classes)
+    if outputs.shape[1:] != (1 if card.grades else classes,):
         raise ValueError(f"it gives {outputs[0].size} scores an image, for {classes} named classes")
     if not np.isfinite(outputs).all():
         raise ValueError("it gives scores that are not numbers")
     steps = [_Step("Cast", to=TensorProto.FLOAT)]
+    if card.grades:
+        # A grade's logit is minus its distance from the one output: the nearest is the likeliest,
+        # and a temperature is the scale of the Laplace errors that an L1 loss assumes.
+        steps += [_Step("Sub", np.array(card.grades)), _Step("Abs"), _Step("Neg")]
     # A second softmax would squeeze every score toward the middle, and say nothing.
-    if (outputs >= 0).all() and np.allclose(outputs.sum(1), 1, atol=2e-3):
+    elif (outputs >= 0).all() and np.allclose(outputs.sum(1), 1, atol=2e-3):
         steps += [_Step("Add", np.array(1e-12)), _Step("Log")]
     graph.node.extend(_chain(graph, graph.output[0].name, steps, OUTPUT))
     batch = graph.input[0].type.tensor_type.shape.dim[0].dim_value or "batch"
@@ -138,9 +145,9 @@ def _run(network: onnx.ModelProto, tiles: NDArray[np.uint8]) -> NDArray[np.float
         raise ValueError(f"ONNX Runtime cannot run it ({error})") from error
 
 
-def _reference_tiles(side: int) -> NDArray[np.uint8]:
+def _reference_tiles(width: int, height: int) -> NDArray[np.uint8]:
     """Coloured ripples. No turn, mirror or swap of channels leaves them as they were."""
-    y, x = np.mgrid[:side, :side] / side
+    y, x = np.mgrid[:height, :width] / width
     colours = [(60, 140, 50), (130, 100, 70), (150, 50, 160), (200, 200, 90)]
     tiles = [
         colour + 45 * np.sin(9 * number * x * x + 14 * y)[..., None] * (1, 0.8, 0.5)

@@ -13,14 +13,18 @@ from PIL import Image
 
 from edge_node.bundled import MODELS
 from edge_node.errors import InputError
+from edge_node.files import write_whole
 from edge_node.inference.images import read_rgb
 from edge_node.settings import Threshold
 
 VERSION = 1
 CARD, GRAPH, REFERENCE, WEIGHTS = "card.json", "model.onnx", "reference.png", "weights.safetensors"
+SCREEN = "screen"
 INPUT, OUTPUT = "tiles", "logits"
 TILE_M = 0.159  # 530 px of a 4000 px frame that covers 1.2 m
 GroundSize = Annotated[float, Meta(ge=0.02, le=10)]
+LARGEST_INPUT_PX = 2048
+InputSize = Annotated[int, Meta(ge=8, le=LARGEST_INPUT_PX)]
 
 
 class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -28,7 +32,13 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     name: str
     classes: Annotated[tuple[str, ...], Meta(min_length=2)]
     healthy: Annotated[tuple[str, ...], Meta(min_length=1)]  # the classes that are never flagged
-    input_px: Annotated[int, Meta(ge=8, le=1024)]
+    grades: tuple[float, ...] = ()  # of an ordinal model: the number that each class stands for
+    labels: dict[str, tuple[str, ...]] = {}  # the labels in the data that a class was merged from
+    rater: str = ""  # whose labels it learned
+    input_px: InputSize
+    input_height_px: InputSize | None = None  # where the input is not square
+    centre_crop: bool = False  # an image of another shape is cropped to fit, and not squeezed
+    whole_photograph: bool = False  # such a model is never tiled, and flags no plant
     tile_m: GroundSize = TILE_M
     symptom_m: GroundSize = TILE_M  # looks are averaged over this much ground before the threshold
     temperature: Annotated[float, Meta(gt=0)] = 1.0
@@ -36,6 +46,7 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     origin: str = ""
     limits: str = ""
     accuracy: dict[str, float] = {}
+    screens: str = ""  # of a screen: the graph_sha256 of the model that it stands before
     graph_sha256: str = ""
     reference_logits: tuple[tuple[float, ...], ...] = ()
 
@@ -47,6 +58,21 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
                 f"the healthy classes {list(self.healthy)} must be some, and not all, "
                 f"of {list(self.classes)}"
             )
+        if self.grades and list(self.grades) != sorted(set(self.grades))[: len(self.classes)]:
+            raise ValueError(f"the grades {list(self.grades)} must rise, one for each class")
+        if self.input_height_px and not self.whole_photograph:
+            raise ValueError("a tile is square; only a `whole_photograph` may have another shape")
+
+    @property
+    def input_wh(self) -> tuple[int, int]:
+        return self.input_px, self.input_height_px or self.input_px
+
+    def class_of(self, label: str) -> str | None:
+        """The class that a label in a data set belongs to."""
+        for name in self.classes:
+            if label.casefold() in map(str.casefold, self.labels.get(name, (name,))):
+                return name
+        return None
 
     @property
     def symptoms(self) -> tuple[str, ...]:
@@ -67,10 +93,30 @@ class Model:
         return self.folder / GRAPH
 
     def reference_tiles(self) -> NDArray[np.uint8]:
-        strip, side = read_rgb(self.folder / REFERENCE), self.card.input_px
-        if strip.shape[1] != side or len(strip) % side:
+        strip, (width, height) = read_rgb(self.folder / REFERENCE), self.card.input_wh
+        if strip.shape[1] != width or len(strip) % height:
             raise InputError(f"{self.folder / REFERENCE}: not this model's. Copy the folder again.")
-        return strip.reshape(-1, side, side, 3)
+        return strip.reshape(-1, height, width, 3)
+
+    def screen(self) -> "Model | None":
+        if not (self.folder / SCREEN / CARD).exists():
+            return None
+        screen = load_model(SCREEN, self.folder)
+        if screen.card.screens != self.card.graph_sha256:
+            raise InputError(
+                f"{screen.folder}: was made for another model. Delete it, or make it anew."
+            )
+        return screen
+
+    def remove(self) -> None:
+        for name in (CARD, GRAPH, REFERENCE):
+            (self.folder / name).unlink()
+
+    def with_card(self, **changes: object) -> "Model":
+        """Rewrites the card, whole or not at all."""
+        card = msgspec.structs.replace(self.card, **changes)
+        write_whole(self.folder / CARD, msgspec.json.format(msgspec.json.encode(card)) + b"\n")
+        return Model(self.folder, card)
 
 
 def load_model(name: str, base: Path = Path()) -> Model:
@@ -108,7 +154,5 @@ def save_model(folder: Path, card: Card, graph: bytes, reference: NDArray[np.uin
     folder.mkdir(parents=True, exist_ok=True)
     (folder / GRAPH).write_bytes(graph)
     Image.fromarray(np.vstack(list(reference))).save(folder / REFERENCE)
-    card = msgspec.structs.replace(card, graph_sha256=hashlib.sha256(graph).hexdigest())
     # The card comes last: a folder that has one is whole.
-    (folder / CARD).write_bytes(msgspec.json.format(msgspec.json.encode(card)) + b"\n")
-    return Model(folder, card)
+    return Model(folder, card).with_card(graph_sha256=hashlib.sha256(graph).hexdigest())

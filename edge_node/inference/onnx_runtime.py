@@ -1,6 +1,5 @@
 """The CPU back end."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +8,10 @@ from numpy.typing import NDArray
 from onnxruntime.capi import onnxruntime_pybind11_state as state
 
 from edge_node.inference.model import INPUT
+from edge_node.settings import BackendName
+from edge_node.threads import CORES
 
+BATCH_PX = 224 * 224
 # They have no base class of their own.
 ONNX_RUNTIME_ERRORS = (
     state.Fail,
@@ -22,24 +24,25 @@ ONNX_RUNTIME_ERRORS = (
 
 
 class OnnxRuntime:
-    """Gives each core a tile of its own: that stays in its cache, where a batch does not."""
+    """Gives each core a tile, or a few small ones: that stays in its cache, unlike a batch."""
 
-    name = "onnxruntime"
+    name: BackendName = "onnxruntime"
 
     def __init__(self, graph: bytes) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
         options.log_severity_level = 4  # failures come back as exceptions
         self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        batch = self._session.get_inputs()[0].shape[0]
-        self._batch = batch if isinstance(batch, int) else 1
-        self._threads = ThreadPoolExecutor(os.cpu_count(), "onnxruntime")
+        batch, height, width, _ = self._session.get_inputs()[0].shape
+        self._fixed = isinstance(batch, int)
+        self._batch = batch if self._fixed else max(1, BATCH_PX // (height * width))
+        self._threads = ThreadPoolExecutor(CORES, "onnxruntime")
 
     def logits(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         batches = [tiles[at : at + self._batch] for at in range(0, len(tiles), self._batch)]
         return np.concatenate(list(self._threads.map(self._run, batches)))
 
     def _run(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
-        short = len(tiles) < self._batch
+        short = self._fixed and len(tiles) < self._batch
         batch = np.resize(tiles, (self._batch, *tiles.shape[1:])) if short else tiles
         return np.asarray(self._session.run(None, {INPUT: batch})[0][: len(tiles)])

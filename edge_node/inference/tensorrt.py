@@ -1,6 +1,7 @@
 """The GPU back end: TensorRT, fed through pycuda."""
 
 import importlib
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from edge_node.errors import InputError
 from edge_node.inference.model import INPUT, OUTPUT, Model
 from edge_node.inference.tensorrt_engine import BATCH, cached_plan, require_supported
+from edge_node.settings import BackendName
 
 
 class NoTensorRtError(Exception):
@@ -17,7 +19,7 @@ class NoTensorRtError(Exception):
 
 
 class TensorRt:
-    name = "tensorrt"
+    name: BackendName = "tensorrt"
 
     def __init__(self, model: Model) -> None:
         try:
@@ -31,6 +33,7 @@ class TensorRt:
         except cuda.Error as error:
             raise NoTensorRtError(f"no usable GPU: {error}") from error
         require_supported(trt.__version__)
+        self._turn = threading.Lock()  # several cameras share the engine, and its buffers
         self._gpu = device.retain_primary_context()
         with self._on_gpu():
             # Logger, runtime and engine must outlive the execution context.
@@ -63,7 +66,7 @@ class TensorRt:
 
     def logits(self, tiles: NDArray[np.uint8]) -> NDArray[np.float32]:
         batch = len(self._tiles)
-        with self._on_gpu():
+        with self._turn, self._on_gpu():
             parts = [self._run(tiles[at : at + batch]) for at in range(0, len(tiles), batch)]
         return np.concatenate(parts)
 

@@ -2,11 +2,11 @@
 
 import hashlib
 import logging
-import os
 from pathlib import Path
 from types import ModuleType
 
 from edge_node.errors import InputError
+from edge_node.files import cache_folder, write_whole
 from edge_node.inference.model import INPUT, Model
 
 OLDEST = (10, 3)
@@ -46,12 +46,8 @@ def build_plan(trt: ModuleType, graph: Path) -> bytes:
 def cached_plan(trt: ModuleType, model: Model, gpu: str, rebuild: bool = False) -> bytes:
     """A plan serves one graph, one TensorRT version and one kind of GPU."""
     key = hashlib.sha256(f"{model.card.graph_sha256} {trt.__version__} {gpu} {BATCH}".encode())
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "edge-node"
-    path = cache / f"{key.hexdigest()[:24]}.plan"
+    path = cache_folder() / f"{key.hexdigest()[:24]}.plan"
     if rebuild or not path.exists():
         log.info("Building a TensorRT engine for %s; this can take minutes.", model.card.name)
-        cache.mkdir(parents=True, exist_ok=True)
-        unfinished = path.with_suffix(f".{os.getpid()}")
-        unfinished.write_bytes(build_plan(trt, model.graph))
-        unfinished.replace(path)
+        write_whole(path, build_plan(trt, model.graph))
     return path.read_bytes()

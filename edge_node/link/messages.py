@@ -3,7 +3,8 @@
 The cart's DEALER socket sends a batch as one multipart message: a Header, and then an Envelope for
 each outbox number in it. The logger's ROUTER commits the batch and answers with a Receipt. Every
 part is MessagePack. The cart sends a batch again until it has the receipt, and the logger keeps one
-message for each `id`, so that nothing is lost and nothing is stored twice.
+message for each `id`, so that nothing is lost and nothing is stored twice. Messages come oldest
+first, but those of a live run may overtake a backlog.
 
 A live cart's header also carries its Status, and the receipt the driver's Orders. They are of the
 moment: neither is stored or repeated.
@@ -12,14 +13,16 @@ Fields may be added, with a default. Any other change raises VERSION. Units are 
 seconds since 1970 in UTC, and places are WGS 84.
 """
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 VERSION = 1
-LARGEST_BYTES = 4_000_000
+LARGEST_BYTES = 4_000_000  # of one part
+MOST_IN_BATCH = 512
 
+T = TypeVar("T")
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9-]{1,64}\Z")]  # fit to be a file's name
 Time = Annotated[float, Meta(ge=0, le=1e10)]
 Latitude = Annotated[float, Meta(ge=-90, le=90)]
@@ -43,6 +46,13 @@ class Message(Struct, frozen=True, kw_only=True, tag_field="kind", tag=str.lower
     run: Id
 
 
+class ModelUsed(Struct, frozen=True):
+    name: str
+    graph_sha256: str
+    temperature: Amount
+    threshold: Probability
+
+
 class Run(Message, frozen=True, kw_only=True):
     """The first message of a run."""
 
@@ -51,6 +61,8 @@ class Run(Message, frozen=True, kw_only=True):
     field: str | None  # if the driver chose one
     row_spacing_m: Size
     plant_spacing_m: Size
+    models: list[ModelUsed] = []
+    cart: str | None = None  # the same for the runs of cameras that share a receiver
 
 
 class Finding(Message, frozen=True, kw_only=True):
@@ -62,7 +74,7 @@ class Finding(Message, frozen=True, kw_only=True):
     right_m: Annotated[float, Meta(ge=-100, le=100)]  # of the camera, as the cart drove
     label: str
     score: Probability  # that it is abnormal, where it looks worst
-    severity: Probability  # the same, averaged over the plant
+    severity: Offset  # over the whole plant: that probability, or an ordinal model's grade
     scores: dict[str, Probability]  # for every symptom of every model
     model: str
     frame: str  # the photograph, or the video and its time, that `photo` is cut from
@@ -95,6 +107,10 @@ class Coverage(Message, frozen=True, kw_only=True):
     view_m: tuple[Size, Size]  # along the way, and across it
     way: list[Waypoint]
 
+    @property
+    def from_m(self) -> float:
+        return self.way[0].driven_m if self.way else 0.0
+
 
 class Health(Message, frozen=True, kw_only=True):
     """How a run stands. The counts are since its start."""
@@ -108,6 +124,7 @@ class Health(Message, frozen=True, kw_only=True):
     fault: str | None  # the latest frame's
     accuracy_m: Amount | None  # the latest frame's position; None without a fix
     finished: bool
+    sheets: int = 0  # Coverage messages
 
 
 Body = Run | Finding | Coverage | Health
@@ -138,6 +155,8 @@ class Status(Struct, frozen=True, kw_only=True):
     field: str | None
     models: list[str]
     fault: str | None
+    behind: bool = False  # ground will go unseen unless the cart slows down
+    notices: list[str] = []
     outside: bool  # the field's boundary
     accuracy_m: float | None
     kmh: float
@@ -151,7 +170,7 @@ class Status(Struct, frozen=True, kw_only=True):
 
 
 class Header(Struct, frozen=True):
-    numbers: list[int]
+    numbers: Annotated[list[int], Meta(max_length=MOST_IN_BATCH)]
     status: Status | None = None
 
 
@@ -171,7 +190,19 @@ def pack(node: str, body: Body) -> bytes:
 
 def unpack(data: bytes) -> Envelope:
     """Raises ValueError, with a reason to send back."""
-    version = msgspec.msgpack.decode(data, type=_Versioned).version
+    version = _decoded(data, _Versioned).version
     if version != VERSION:
         raise ValueError(f"it is of version {version}, and this logger reads {VERSION}; upgrade it")
-    return msgspec.msgpack.decode(data, type=Envelope)
+    return _decoded(data, Envelope)
+
+
+def unpack_header(data: bytes) -> Header:
+    """Raises ValueError."""
+    return _decoded(data, Header)
+
+
+def _decoded(data: bytes, kind: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(data, type=kind)
+    except RecursionError as error:
+        raise ValueError("it is nested too deeply") from error

@@ -1,14 +1,16 @@
 """The logger's end: commit each batch, and only then acknowledge it."""
 
 import logging
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import msgspec
 import zmq
 
-from edge_node.link.messages import Envelope, Header, Orders, Receipt, Status, unpack
+from edge_node.link.keys import Keyring
+from edge_node.link.messages import Envelope, Orders, Receipt, Status, unpack, unpack_header
 from edge_node.link.sockets import bind, open_socket
 
 POLL_MS = 100
@@ -16,8 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Receiver:
-    def __init__(self, socket: zmq.Socket[bytes]) -> None:
-        self._socket = socket
+    def __init__(self, socket: zmq.Socket[bytes], keyring: Keyring | None) -> None:
+        self._socket, self._keyring = socket, keyring
         self.endpoint = socket.getsockopt_string(zmq.LAST_ENDPOINT)
 
     def serve(
@@ -29,9 +31,11 @@ class Receiver:
         while not stop.is_set():
             if not self._socket.poll(POLL_MS):
                 continue
-            cart, first, *parts = self._socket.recv_multipart()
+            cart, first, *parts = self._socket.recv_multipart(copy=False)
+            if self._keyring and first.get("User-Id") not in self._keyring.carts():
+                continue  # it has been locked out since it shook hands
             try:
-                header = msgspec.msgpack.decode(first, type=Header)
+                header = unpack_header(first.bytes)
                 batch = dict(zip(header.numbers, parts, strict=True))
             except ValueError as error:
                 log.warning("Ignored a message that is no batch from a cart: %s.", error)
@@ -39,11 +43,17 @@ class Receiver:
             envelopes, refused = {}, {}
             for number, data in batch.items():
                 try:
-                    envelopes[number] = unpack(data)
+                    envelopes[number] = unpack(data.bytes)
                 except ValueError as error:
-                    refused[number] = str(error)
-                    log.warning("Refused a message: %s.", error)
-            commit(list(envelopes.values()))
+                    refused[number] = str(error)[:200]
+                    log.warning("Refused a message: %s.", refused[number])
+            try:
+                commit(list(envelopes.values()))
+            except sqlite3.OperationalError as error:
+                log.warning(
+                    "The store cannot be written (%s). The carts keep their messages.", error
+                )
+                continue
             receipt = Receipt(
                 list(envelopes), refused, hear(header.status) if header.status else None
             )
@@ -51,8 +61,10 @@ class Receiver:
 
 
 @contextmanager
-def open_receiver(endpoint: str) -> Iterator[Receiver]:
-    with open_socket(zmq.ROUTER) as socket:
+def open_receiver(endpoint: str, keyring: Keyring) -> Iterator[Receiver]:
+    """Once the logger is paired it takes only carts with a key, on loopback too."""
+    paired = keyring.paired
+    with open_socket(zmq.ROUTER) as socket, keyring.guarding(socket) if paired else nullcontext():
         socket.setsockopt(zmq.RCVHWM, 4)
-        bind(socket, endpoint)
-        yield Receiver(socket)
+        bind(socket, endpoint, keyed=paired)
+        yield Receiver(socket, keyring if paired else None)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -12,11 +13,22 @@ import msgspec
 import zmq
 
 from edge_node.errors import InputError
-from edge_node.link.messages import Body, Header, Orders, Receipt, Status, pack
+from edge_node.link.keys import CartKey
+from edge_node.link.messages import (
+    LARGEST_BYTES,
+    MOST_IN_BATCH,
+    Body,
+    Header,
+    Orders,
+    Receipt,
+    Status,
+    pack,
+)
 from edge_node.link.outbox import Outbox
-from edge_node.link.sockets import loopback_endpoint, open_socket
+from edge_node.link.sockets import checked_endpoint, open_socket
 
-BATCH = 32
+BATCH_BYTES = 500_000  # so that a batch crosses a poor Wi-Fi link before it is sent again
+URGENT = 32  # of a live run's newest messages overtake a backlog
 RESEND_S = 3.0
 PATIENCE_S = 5.0  # with a logger that does not answer, before a command ends without it
 POLL_MS = 100
@@ -24,26 +36,28 @@ log = logging.getLogger(__name__)
 
 
 class Sender:
-    """One batch is under way at a time, so the logger gets the messages in their order."""
+    """One batch is under way at a time: the oldest messages, and a live run's newest."""
 
     def __init__(self, outbox: Outbox, socket: zmq.Socket[bytes], node: str) -> None:
         self._outbox, self._socket, self._node = outbox, socket, node
-        self._answered = 0  # the last number with a receipt; refused ones wait for the next start
-        self._status: Status | None = None
+        self._answered = 0  # all up to it have a receipt; refused ones wait for the next start
+        self._urgent: deque[int] = deque(maxlen=URGENT)
+        self._statuses: dict[str, Status] = {}  # by camera
         self.orders = Orders()  # the latest that the logger gave
         self._news, self._stop = threading.Event(), threading.Event()
         self._delivery = ThreadPoolExecutor(1, "sender").submit(self._deliver)
 
-    def publish(self, bodies: Sequence[Body]) -> None:
+    def publish(self, bodies: Sequence[Body], urgent: bool = False) -> None:
         """Returns when they are on disk."""
-        self._outbox.add(pack(self._node, body) for body in bodies)
+        numbers = self._outbox.add([pack(self._node, body) for body in bodies])
+        self._urgent += numbers if urgent else ()
         self._news.set()
         if self._delivery.done():
             self._delivery.result()
 
     def report(self, status: Status) -> None:
-        """Sent with the next batch, unless a newer one replaces it."""
-        self._status = status
+        """Sent with a next batch, unless a newer one replaces it."""
+        self._statuses[status.node] = status
         self._news.set()
 
     def drain(self, patience_s: float = PATIENCE_S) -> int:
@@ -53,7 +67,7 @@ class Sender:
             time.sleep(0.02)
             if self._answered != answered:
                 answered, since = self._answered, time.monotonic()
-        return self._outbox.waiting()
+        return self._outbox.waiting
 
     def close(self) -> None:
         self._stop.set()
@@ -64,23 +78,32 @@ class Sender:
         silent = False
         while not self._stop.is_set():
             self._news.clear()
-            batch = self._outbox.oldest(BATCH, self._answered)
-            status, self._status = self._status, None
+            oldest = self._outbox.oldest(MOST_IN_BATCH - URGENT, self._answered, BATCH_BYTES)
+            urgent = [number for number in list(self._urgent) if number > self._answered]
+            batch = dict(sorted((oldest | self._outbox.these(urgent, BATCH_BYTES)).items()))
+            sound = {number: data for number, data in batch.items() if len(data) <= LARGEST_BYTES}
+            status = self._statuses.pop(next(iter(list(self._statuses)), ""), None)
             if status:
-                status = msgspec.structs.replace(status, waiting=self._outbox.waiting())
+                status = msgspec.structs.replace(status, waiting=self._outbox.waiting)
             if not (batch or status):
                 self._news.wait(1)
-            elif receipt := self._exchange(batch, status):
+            elif receipt := self._exchange(sound, status):
                 self.orders = receipt.orders or self.orders
                 self._outbox.remove(receipt.stored)
-                self._answered = max(batch, default=self._answered)
-                for reason in set(receipt.refused.values()):
-                    log.warning("The logger refused a message, which stays here: %s.", reason)
+                self._answered = max(oldest, default=self._answered)
+                # The logger would hang up on one that is too large, and hear none behind it.
+                too_large = {f"it is over {LARGEST_BYTES} bytes"} if len(sound) < len(batch) else ()
+                for reason in {*receipt.refused.values(), *too_large}:
+                    log.warning("A message is refused, and stays here: %s.", reason)
                 if silent:
                     log.info("The logger answers again.")
                 silent = False
             elif not silent and not self._stop.is_set():
-                log.warning("The logger does not answer. Messages wait in %s.", self._outbox.path)
+                log.warning(
+                    "The logger does not answer; if it is paired, check this cart's key. "
+                    "Messages wait in %s.",
+                    self._outbox.path,
+                )
                 silent = True
 
     def _exchange(self, batch: dict[int, bytes], status: Status | None) -> Receipt | None:
@@ -92,6 +115,7 @@ class Sender:
                     receipt = msgspec.msgpack.decode(self._socket.recv(), type=Receipt)
                     if {*receipt.stored, *receipt.refused} == batch.keys():
                         return receipt
+                    self._outbox.remove(receipt.stored)  # of an earlier batch, on a slow line
                 elif ready:
                     parts = [msgspec.msgpack.encode(Header(list(batch), status)), *batch.values()]
                     self._socket.send_multipart(parts, zmq.NOBLOCK)
@@ -102,14 +126,23 @@ class Sender:
 
 
 @contextmanager
-def open_sender(outbox: Path, endpoint: str, node: str) -> Iterator[Sender]:
+def open_sender(
+    outbox: Path,
+    endpoint: str,
+    node: str,
+    key: CartKey | None = None,
+    enduring: threading.Event | None = None,
+) -> Iterator[Sender]:
+    """Until `enduring` is set, a full disk is waited out."""
     with ExitStack() as stack:
         socket = stack.enter_context(open_socket(zmq.DEALER))
         socket.setsockopt(zmq.IMMEDIATE, 1)
         socket.setsockopt(zmq.SNDHWM, 1)  # repeats must not pile up behind a slow line
+        if key:
+            key.fit(socket)
         try:
-            socket.connect(loopback_endpoint(endpoint))
+            socket.connect(checked_endpoint(endpoint, keyed=bool(key)))
         except zmq.ZMQError as error:
             raise InputError(f"{endpoint}: cannot connect there ({error.strerror}).") from error
-        messages = stack.enter_context(closing(Outbox(outbox)))
+        messages = stack.enter_context(closing(Outbox(outbox, enduring)))
         yield stack.enter_context(closing(Sender(messages, socket, node)))

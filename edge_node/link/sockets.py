@@ -12,22 +12,26 @@ from edge_node.link.messages import LARGEST_BYTES
 LOOPBACK = r"(?:localhost|127\.0\.0\.1)"
 
 
-def loopback_endpoint(endpoint: str) -> str:
-    """The link has no keys, so it stays on this machine."""
-    tcp = re.fullmatch(rf"tcp://{LOOPBACK}:(\d{{1,5}}|\*)", endpoint)
-    if tcp and (tcp[1] == "*" or int(tcp[1]) < 2**16):
-        return f"tcp://127.0.0.1:{tcp[1]}"
+def checked_endpoint(endpoint: str, keyed: bool) -> str:
+    """Without keys the link stays on this machine."""
+    tcp = re.fullmatch(r"tcp://([\w.*-]+):(\d{1,5}|\*)", endpoint)
     if re.fullmatch(r"ipc://.+", endpoint):
         return endpoint
-    raise InputError(
-        f"{endpoint}: not an endpoint on this machine, such as tcp://127.0.0.1:5560. The link is "
-        "not encrypted; reach another machine through a tunnel (ssh -L 5560:127.0.0.1:5560 HOST)."
-    )
+    if not tcp or (tcp[2] != "*" and int(tcp[2]) >= 2**16):
+        raise InputError(f"{endpoint}: not an endpoint, such as tcp://127.0.0.1:5560.")
+    if re.fullmatch(LOOPBACK, tcp[1]):
+        return f"tcp://127.0.0.1:{tcp[2]}"
+    if not keyed:
+        raise InputError(
+            f"{endpoint}: not an endpoint on this machine, and there is no key for it. "
+            "`edge-node pair` makes keys for carts and their logger; alerts stay on this machine."
+        )
+    return endpoint
 
 
-def bind(socket: zmq.Socket[bytes], endpoint: str) -> None:
+def bind(socket: zmq.Socket[bytes], endpoint: str, keyed: bool = False) -> None:
     try:
-        socket.bind(loopback_endpoint(endpoint))
+        socket.bind(checked_endpoint(endpoint, keyed))
     except zmq.ZMQError as error:
         raise InputError(
             f"{endpoint}: cannot listen there ({zmq.strerror(error.errno or 0)}). "

@@ -2,8 +2,7 @@
 
 import asyncio
 import time
-from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Literal
 
 import msgspec
 from fastapi import FastAPI, HTTPException, Request, Response
@@ -14,15 +13,13 @@ from fastapi.staticfiles import StaticFiles
 from edge_node.link.messages import Id, Mode
 from edge_node.logger.board import Board, Sheet
 from edge_node.logger.carts import Carts
+from edge_node.logger.web import PAGE, as_json, read_body
 from edge_node.reports.map import draw_map
 from edge_node.reports.page import render_list, render_report
 from edge_node.season.entries import AnyEntry, read_boundary
 from edge_node.season.fields import origin_of
 
-PAGE = Path(__file__).with_name("page")
 LONGEST_WAIT_S, LOOK_S = 8.0, 0.04
-LARGEST_BODY = 5_000_000
-T = TypeVar("T")
 
 
 class _Order(msgspec.Struct):
@@ -59,37 +56,37 @@ def make_api(board: Board, carts: Carts) -> FastAPI:
             and not app.state.stopping
         ):
             await asyncio.sleep(LOOK_S)
-        return await run_in_threadpool(lambda: _json(_state(board, round, have, since)))
+        return await run_in_threadpool(lambda: as_json(_state(board, round, have, since)))
 
     @app.post("/api/entries")
     async def enter(request: Request) -> Response:
-        await run_in_threadpool(board.enter, await _body(request, list[AnyEntry]))
-        return _json({"epoch": board.epoch, "version": board.snapshot.version})
+        await run_in_threadpool(board.enter, await read_body(request, list[AnyEntry]))
+        return as_json({"epoch": board.epoch, "version": board.snapshot.version})
 
     @app.post("/api/boundary")
     async def boundary(request: Request) -> Response:
         """Only reads the file; an edit then saves the polygons."""
         try:
-            return _json(read_boundary((await _body(request, _Boundary)).geojson))
+            return as_json(read_boundary((await read_body(request, _Boundary)).geojson))
         except ValueError as error:
             raise HTTPException(422, f"{error}.") from error
 
     @app.get("/api/map")
     def map_of(round: str) -> Response:
-        return _json(draw_map(sheet_of(round).round))
+        return as_json(draw_map(sheet_of(round).round))
 
     @app.get("/api/carts")
     def all_carts() -> Response:
-        return _json(carts.all())
+        return as_json(carts.all())
 
     @app.post("/api/orders")
     async def order(request: Request) -> Response:
-        wish = await _body(request, _Order)
+        wish = await read_body(request, _Order)
         try:
             carts.order(wish.node, wish.mode, wish.field)
         except KeyError as error:
             raise HTTPException(404, "There is no such cart.") from error
-        return _json({})
+        return as_json({})
 
     @app.get("/photos/{finding}/{kind}")
     def photo(finding: str, kind: Literal["photo", "surroundings"]) -> Response:
@@ -139,23 +136,3 @@ def _state(board: Board, key: str, have: str, since: int) -> dict[str, object]:
             ],
         }
     return state
-
-
-async def _body(request: Request, kind: type[T]) -> T:
-    # A form on another site cannot send this type, and a script there must ask first.
-    if request.headers.get("content-type") != "application/json":
-        raise HTTPException(415, "Send application/json.")
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > LARGEST_BODY:
-            raise HTTPException(413, f"More than {LARGEST_BODY} bytes.")
-    try:
-        return msgspec.json.decode(data, type=kind)
-    except ValueError as error:
-        raise HTTPException(422, f"{error}.") from error
-
-
-def _json(content: object) -> Response:
-    encoded = msgspec.json.encode(content, enc_hook=lambda point: (point.real, point.imag))
-    return Response(encoded, headers={"Cache-Control": "no-store"}, media_type="application/json")

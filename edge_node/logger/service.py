@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from edge_node.link.keys import Keyring
 from edge_node.link.receiver import open_receiver
 from edge_node.logger.alerts import open_alerts
 from edge_node.logger.api import make_api
@@ -34,7 +35,7 @@ def running_logger(
 ) -> Iterator[Logger]:
     """`stop` is set if any part fails."""
     with ExitStack() as stack:
-        receiver = stack.enter_context(open_receiver(listen))
+        receiver = stack.enter_context(open_receiver(listen, Keyring(data)))
         alert = stack.enter_context(open_alerts(alerts))
 
         def announce(round_: Round, task: Task) -> None:

@@ -54,6 +54,12 @@ class Store:
         with self._lock, self._database:
             self._database.executemany(_INSERT, rows)
 
+    def forget(self, run: str) -> None:
+        """The messages of a replay that was cut short. What people entered stays."""
+        query = "DELETE FROM records WHERE node NOT NULL AND id BETWEEN ?1 AND ?1 || '.'"
+        with self._lock, self._database:
+            self._database.execute(query, (run,))
+
     def season(self) -> Season:
         """Brought up to date. It is for one thread at a time."""
         query = "SELECT number, node, body FROM records WHERE number > ? ORDER BY number"

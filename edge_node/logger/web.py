@@ -1,23 +1,30 @@
-"""Serving the crew page: openly to this machine alone, and to any other only with the token."""
+"""Serving a page: openly to this machine until it is paired, and else only with the token."""
 
-import os
 import re
 import secrets
 import socket
 import threading
 from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
 
+import msgspec
 import psutil
 import uvicorn
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, HTTPException, Request, Response
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import PlainTextResponse, RedirectResponse
 
 from edge_node.errors import InputError
+from edge_node.files import write_whole
+from edge_node.link.keys import PRIVATE, Keyring
 from edge_node.link.sockets import LOOPBACK
 
 TOKEN = "token"
+PAGE = Path(__file__).with_name("page")
+LARGEST_BODY = 5_000_000
+T = TypeVar("T")
 SEASON_S = 200 * 86_400
 _HEADERS = {
     "Content-Security-Policy": (
@@ -26,7 +33,7 @@ _HEADERS = {
     ),
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
-    "Referrer-Policy": "no-referrer",
+    "Referrer-Policy": "same-origin",
 }
 
 
@@ -42,7 +49,8 @@ class Web:
                 f"{address}: cannot listen there ({error}). Choose another."
             ) from error
         host, port = self._socket.getsockname()
-        self.token = None if re.fullmatch(LOOPBACK, host) else _token(data / TOKEN)
+        open_ = re.fullmatch(LOOPBACK, host) and not Keyring(data).paired
+        self.token = None if open_ else token_in(data)
         hosts = _own_addresses() if host == "0.0.0.0" else [host]
         self.urls = [
             f"http://{h}:{port}/" + f"?token={self.token}" * bool(self.token) for h in hosts
@@ -64,7 +72,9 @@ class Web:
             return response
         else:
             admitted = self._is_token(request.cookies.get(self._cookie))
-        if not admitted:
+        # Cookies are sent for any port of a host, so the browser's word on who asks counts too.
+        origin = request.headers.get("origin")
+        if not admitted or (origin and urlsplit(origin).netloc != request.headers.get("host")):
             return PlainTextResponse("To join, scan the code that the logger prints.", 403)
         response = await answer(request)
         response.headers.update(_HEADERS)
@@ -87,11 +97,31 @@ class Web:
         server.run([self._socket])
 
 
-def _token(path: Path) -> str:
+async def read_body(request: Request, kind: type[T]) -> T:
+    # A form on another site cannot send this type, and a script there must ask first.
+    if request.headers.get("content-type") != "application/json":
+        raise HTTPException(415, "Send application/json.")
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > LARGEST_BODY:
+            raise HTTPException(413, f"More than {LARGEST_BODY} bytes.")
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except ValueError as error:
+        raise HTTPException(422, f"{error}.") from error
+
+
+def as_json(content: object) -> Response:
+    encoded = msgspec.json.encode(content, enc_hook=lambda point: (point.real, point.imag))
+    return Response(encoded, headers={"Cache-Control": "no-store"}, media_type="application/json")
+
+
+def token_in(data: Path) -> str:
     """Kept, so that phones stay joined. Deleting the file locks them all out at the next start."""
+    path = data / TOKEN
     if not (path.exists() and path.read_text().strip()):
-        with open(path, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(secrets.token_urlsafe(16))
+        write_whole(path, secrets.token_urlsafe(16).encode(), PRIVATE)
     return path.read_text().strip()
 
 

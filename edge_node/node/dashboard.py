@@ -9,50 +9,68 @@ from pathlib import Path
 import cv2
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
-from edge_node.camera.frame import EXAMINED_S, Picture
+from edge_node.camera.frame import EXAMINED_S
+from edge_node.camera.tape import Tape
 from edge_node.inference.images import resize
 from edge_node.link.messages import Body, Finding
+from edge_node.node.following import Seen
 from edge_node.node.tally import Tally
 from edge_node.survey.choice import STRIDE
+from edge_node.survey.looks import Looks
 from edge_node.survey.photos import to_jpeg
 from edge_node.survey.plants import Scored
-from edge_node.survey.view import PAUSED, Step, View
+from edge_node.survey.view import PAUSED, UNSCORED, Step, View
 
 PREVIEW_PX, PREVIEW_S, SPEED_OVER_S = 480, 2.0, 2.0
 HEADROOM = 0.8  # of the node's time can go to the models; sick stretches take closer looks
 
 
 class Dashboard:
-    def __init__(self, disk: Path) -> None:
-        self._disk, self._started_s, self._bytes = disk, time.monotonic(), 0
+    def __init__(self, disk: Path, tape: Tape | None, reserve_gb: float) -> None:
+        self._disk, self._tape, self._reserve_gb = disk, tape, reserve_gb
+        self._started_s, self._bytes = time.monotonic(), -tape.written_bytes if tape else 0
         self._steps: deque[Step] = deque()
-        self._spent_s: deque[float] = deque([0.0], maxlen=10)  # classifying, after each frame
+        self._spent: deque[tuple[float, float]] = deque(maxlen=20)  # metres, and seconds scoring
         self._previewed_s = self._seen_m = -np.inf
         self.preview, self.findings, self.unseen_m = b"", 0, 0.0
+        self.failure: str | None = None
 
     def count(self, bodies: Sequence[Body]) -> None:
         self._bytes += len(msgspec.msgpack.encode(bodies))
         self.findings += sum(isinstance(body, Finding) for body in bodies)
 
-    def watch(
-        self, step: Step, picture: Picture | None, scored: Scored | None, tally: Tally
-    ) -> None:
+    def scored(self, step: Step, scored: Scored | None, tally: Tally) -> None:
+        self._pass(step, seen=bool(scored))
+        self.failure = None if scored else UNSCORED
+        if scored:
+            self._spent.append(
+                (step.pose.driven_m, tally.seconds["screen"] + tally.seconds["classify"])
+            )
+            self.preview, self._previewed_s = (
+                _preview(step.view, scored.image, scored.models),
+                step.clock_s,
+            )
+
+    def watch(self, seen: Seen) -> None:
+        step = seen.step
         if not self._steps or step.fault == PAUSED:
             self._seen_m = step.pose.driven_m
-        if step.fault or scored:
-            # Ground is lost once the cart is more than a view beyond the last scored frame.
-            reached_m = self._seen_m + step.view.size_m[0]
-            self.unseen_m += max(step.pose.driven_m - reached_m, 0)
-            lost_up_to_m = max(self._seen_m, step.pose.driven_m - step.view.size_m[0])
-            self._seen_m = step.pose.driven_m if scored else lost_up_to_m
+        if step.fault:
+            self._pass(step, seen=False)
         self._steps.append(step)
         while step.clock_s - self._steps[0].clock_s > SPEED_OVER_S:
             self._steps.popleft()
-        if scored:
-            self._spent_s.append(tally.seconds["classify"])
-        if scored or step.clock_s - self._previewed_s > PREVIEW_S:
-            self.preview, self._previewed_s = _preview(step.view, picture, scored), step.clock_s
+        if step.clock_s - self._previewed_s > PREVIEW_S:
+            self.preview = b"" if seen.image is None else _preview(step.view, seen.image, ())
+            self._previewed_s = step.clock_s
+
+    def _pass(self, step: Step, seen: bool) -> None:
+        """Ground is lost once the cart is more than a view beyond the last scored frame."""
+        self.unseen_m += max(step.pose.driven_m - self._seen_m - step.view.size_m[0], 0)
+        lost_up_to_m = max(self._seen_m, step.pose.driven_m - step.view.size_m[0])
+        self._seen_m = step.pose.driven_m if seen else lost_up_to_m
 
     @property
     def kmh(self) -> float:
@@ -65,25 +83,34 @@ class Dashboard:
 
     @property
     def sustained_kmh(self) -> float | None:
-        """From the time that the latest frames took to classify."""
-        if len(self._spent_s) < 2:
+        """From the time that the latest metres took to score."""
+        metres, seconds = (
+            np.subtract(self._spent[-1], self._spent[0]).tolist() if self._spent else (0, 0)
+        )
+        if metres < 1 or not seconds:
             return None
-        frame_s = (self._spent_s[-1] - self._spent_s[0]) / (len(self._spent_s) - 1) / HEADROOM
-        return 3.6 * STRIDE * self._steps[-1].view.size_m[0] / max(frame_s, EXAMINED_S)
+        followed_mps = STRIDE * self._steps[-1].view.size_m[0] / EXAMINED_S
+        return float(3.6 * min(HEADROOM * metres / seconds, followed_mps))
 
     @property
     def disk_hours(self) -> float | None:
-        """Were all that is published to stay on this disk."""
-        hours = (time.monotonic() - self._started_s) / 3600
-        return shutil.disk_usage(self._disk).free * hours / self._bytes if self._bytes else None
+        """Until video stops being recorded or, without it, until the disk is full."""
+        hours, free = (
+            (time.monotonic() - self._started_s) / 3600,
+            shutil.disk_usage(self._disk).free,
+        )
+        used = self._bytes + (self._tape.written_bytes if self._tape else 0)
+        return (
+            max(free - 1e9 * self._reserve_gb * bool(self._tape), 0) * hours / used
+            if used
+            else None
+        )
 
 
-def _preview(view: View, picture: Picture | None, scored: Scored | None) -> bytes:
-    if not picture:
-        return b""
+def _preview(view: View, frame: NDArray[np.uint8], models: Sequence[Looks]) -> bytes:
     small = View(view.rig, (PREVIEW_PX, round(PREVIEW_PX * view.size_wh[1] / view.size_wh[0])))
-    image = resize(scored.image, small.size_wh) if scored else picture.rgb(small.size_wh)
-    for looks in scored.models if scored else ():
+    image = resize(frame, small.size_wh)
+    for looks in models:
         half = (1 + 1j) * looks.judge.tile_m / small.m_per_px / 2
         suspects = looks.centres[looks.suspects]
         for centres, colour, width in (

@@ -1,62 +1,156 @@
-"""The pipeline's first stage: from each frame, whether it can be judged and where the cart is."""
+"""The pipeline's first stage: which frames to read, whether each can be judged, and where it is."""
 
+import copy
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import takewhile
 
-from edge_node.camera.frame import Frame, Picture
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.camera.frame import EXAMINED_S, Frame
 from edge_node.errors import InputError
-from edge_node.node.models import Scorer
+from edge_node.inference.images import resize
 from edge_node.node.tally import Tally
 from edge_node.settings import Rig
 from edge_node.survey.glance import GLANCE_PX, fault_of
+from edge_node.survey.leaps import Leap, cheapest
+from edge_node.survey.lens import straightened
 from edge_node.survey.motion import Features, find_features
 from edge_node.survey.odometry import Odometry
 from edge_node.survey.rig_check import RigCheck
-from edge_node.survey.view import PAUSED, Step, View
+from edge_node.survey.view import PAUSED, Pose, Step, View
 
-COARSE = 0.75  # camera pixels for each of the model's, below which detail is plainly lost
+KEY_WITHIN_S = 2.2  # how far ahead a video's next key frame is looked for
 log = logging.getLogger(__name__)
 
 
-def follow(
-    frames: Iterable[Frame], rig: Rig, scorers: Sequence[Scorer], tally: Tally
-) -> Iterator[tuple[Step, Picture | None]]:
-    odometry, view = Odometry(rig), View(rig, (4, 3))
-    check: RigCheck | None = RigCheck()
-    for frame in frames:
-        if frame.picture and frame.picture.size_wh != view.size_wh:
-            view = View(rig, frame.picture.size_wh)
-            _check_resolution(view, scorers)
-        with tally.timing("follow"):
-            fault, features = _glance(frame.picture, rig)
-            pose, canopy, frozen = odometry.advance(frame.clock_s, frame.position, features)
-        fault = PAUSED if frame.paused else "frozen" if frozen else fault
-        step = Step(frame.name, frame.clock_s, frame.utc, frame.position, view, pose, fault, canopy)
-        if check and (complaint := check.add(step)):
-            log.warning("%s", complaint)
-            check = None
-        yield step, frame.picture
+@dataclass(frozen=True)
+class Seen:
+    step: Step
+    image: NDArray[np.uint8] | None  # RGB, as wide as the models need it
+    frame: Frame
 
 
-def _glance(picture: Picture | None, rig: Rig) -> tuple[str | None, Features | None]:
-    if picture is None:
-        return "missing", None
-    width, height = picture.size_wh
-    try:
-        glance = picture.grey((GLANCE_PX, round(GLANCE_PX * height / width)))
-    except InputError as error:
-        log.warning("Left out %s", error)
-        return "missing", None
-    fault = fault_of(glance)
-    return fault, None if fault else find_features(glance, rig)
+@dataclass(frozen=True)
+class _Read:
+    fault: str | None
+    size_wh: tuple[int, int] | None = None
+    image: NDArray[np.uint8] | None = None
+    features: Features | None = None
 
 
-def _check_resolution(view: View, scorers: Sequence[Scorer]) -> None:
-    for scorer in scorers:
-        tiling = scorer.tiling(view)
-        if tiling.tile_px < COARSE * tiling.input_px:
-            log.warning(
-                "The camera is too coarse for the model %s: a tile is %d px of a %dx%d frame, "
-                "and the model takes %d. Fine symptoms will be missed.",
-                *(scorer.judge.name, round(tiling.tile_px), *view.size_wh, tiling.input_px),
+class Follower:
+    def __init__(self, rig: Rig, px_per_m: float, tally: Tally, measuring: bool = True) -> None:
+        """Frames are decoded no finer than `px_per_m`. `measuring` puts a wrong rig right."""
+        self._px_per_m, self._tally = px_per_m, tally
+        self._odometry, self._view = Odometry(rig, Pose()), View(rig, (4, 3))
+        self._check = RigCheck(rig) if measuring else None
+        self._overshot: tuple[Frame, _Read] | None = None
+
+    def every(self, frames: Iterable[Frame]) -> Iterator[Seen]:
+        return (self._checked(self._advance(frame, self._read(frame))) for frame in frames)
+
+    def sparing(self, frames: Iterable[Frame], leaping: bool = True) -> Iterator[Seen]:
+        """Leaps over frames that add nothing, and goes back for them where a leap fails."""
+        source, held = iter(frames), deque[Frame]()
+        before: Step | None = None
+        last: Step | None = None
+
+        def hold(enough: Callable[[Frame], bool]) -> None:
+            while not (held and enough(held[-1])) and (frame := next(source, None)):
+                held.append(frame)
+
+        while True:
+            now_s = last.clock_s if last else -np.inf
+            hold(lambda frame: frame.key is None or frame.clock_s > now_s + KEY_WITHIN_S)  # noqa: B023
+            if not held:
+                return
+            # The careful choice: a video is thinned only so far that any turn can be followed.
+            number = next(
+                (n for n, f in enumerate(held) if f.key is None or f.clock_s >= now_s + EXAMINED_S),
+                len(held) - 1,
             )
+            leap = Leap.after(before, last) if leaping and not self._overshot else None
+            seen = None
+            if leap and (farther := self._landing(leap, held)) > number:
+                seen = self._attempt(leap, held[farther])
+                number = farther if seen else number
+            seen = seen or self._advance(held[number], self._read(held[number]))
+            for _ in range(number + 1):
+                held.popleft()
+            if self._overshot and self._overshot[0].clock_s <= seen.step.clock_s:
+                self._overshot = None
+            before, last = last, seen.step
+            yield self._checked(seen)
+
+    def _checked(self, seen: Seen) -> Seen:
+        if self._check and (rig := self._check.add(seen.step)):
+            old, pose = self._view.rig, seen.step.pose
+            log.warning(
+                "Image motion and GNSS give a swath of %.2f m with the edge `%s` leading, and not "
+                "%.2f m and `%s`. The measurement is used; put it into [rig].",
+                *(rig.swath_m, rig.forward, old.swath_m, old.forward),
+            )
+            self._odometry = Odometry(rig, Pose(driven_m=pose.driven_m, stretch=pose.stretch + 1))
+            self._view, self._check, self._overshot = (
+                View(rig, self._view.size_wh),
+                RigCheck(rig),
+                None,
+            )
+            self._tally.measured_rig = self._tally.measured_rig or rig
+        return seen
+
+    @staticmethod
+    def _landing(leap: Leap, held: deque[Frame]) -> int:
+        def allowed(frame: Frame) -> bool:
+            return frame.key is not None and leap.allows(frame.clock_s, frame.position)
+
+        count = len(list(takewhile(allowed, held)))
+        clocks_s, keys = [frame.clock_s for frame in held], [bool(frame.key) for frame in held]
+        return cheapest(clocks_s, keys, count, leap.seconds) if count else 0
+
+    def _attempt(self, leap: Leap, frame: Frame) -> Seen | None:
+        kept, read = (copy.copy(self._odometry), self._view), self._read(frame)
+        seen = self._advance(frame, read)
+        if leap.landed(seen.step):
+            return seen
+        (self._odometry, self._view), self._overshot = kept, (frame, read)
+        return None
+
+    def _read(self, frame: Frame) -> _Read:
+        if self._overshot and self._overshot[0] is frame:
+            return self._overshot[1]
+        if frame.picture is None:
+            return _Read("missing")
+        rig = self._view.rig
+        try:
+            with self._tally.timing("decode"):
+                bent = frame.picture.rgb(max(round(self._px_per_m * rig.swath_m), GLANCE_PX))
+                image, (width, height) = straightened(bent, rig.lens), frame.picture.size_wh
+                height = round(height * len(image) / len(bent))
+        except InputError as error:
+            log.warning("Left out %s", error)
+            return _Read("missing")
+        with self._tally.timing("follow"):
+            grey = np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY), np.uint8)
+            glance = resize(grey, (GLANCE_PX, max(1, round(GLANCE_PX * height / width))))
+            fault = fault_of(glance)
+            features = None if fault else find_features(glance, rig)
+        return _Read(fault, (width, height), image, features)
+
+    def _advance(self, frame: Frame, read: _Read) -> Seen:
+        if read.size_wh and read.size_wh != self._view.size_wh:
+            self._view = View(self._view.rig, read.size_wh)
+        with self._tally.timing("follow"):
+            pose, canopy, frozen = self._odometry.advance(
+                frame.clock_s, frame.position, read.features
+            )
+        fault = PAUSED if frame.paused else "frozen" if frozen else read.fault
+        step = Step(
+            frame.name, frame.clock_s, frame.utc, frame.position, self._view, pose, fault, canopy
+        )
+        return Seen(step, read.image, frame)

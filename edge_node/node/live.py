@@ -1,24 +1,32 @@
-"""The cart in the field: camera and gpsd through the pipeline, under the driver's orders."""
+"""The cart in the field: its cameras and gpsd through the pipeline, under the driver's orders."""
 
 import logging
 import secrets
 import threading
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from shapely.geometry.base import BaseGeometry
+import msgspec
 
-from edge_node.camera.frame import Frame, Picture
+from edge_node.camera.frame import Frame
 from edge_node.camera.live import LiveCamera
+from edge_node.camera.recorded import VERSION, Heading
+from edge_node.files import only_one
 from edge_node.gnss.gpsd import Receiver
+from edge_node.link.keys import key_of
 from edge_node.link.messages import Body, Finding, Health, Orders, Place, Status
 from edge_node.link.sender import Sender, open_sender
 from edge_node.node.dashboard import Dashboard
+from edge_node.node.following import Seen
 from edge_node.node.markers import Markers
 from edge_node.node.models import Shelf
-from edge_node.node.pipeline import Pipeline, Watcher
+from edge_node.node.pipeline import Origin, Pipeline, Watcher
+from edge_node.node.recorder import Archive, Journal, Recorder
+from edge_node.node.scores import ScoreTable
 from edge_node.node.tally import Tally
 from edge_node.settings import Settings
 from edge_node.survey.plants import Scored
@@ -30,91 +38,158 @@ STATUS_S = 0.3
 log = logging.getLogger(__name__)
 
 
-def run_live(
-    camera: LiveCamera, shelf: Shelf, settings: Settings, outbox: Path, stop: threading.Event
-) -> None:
+@dataclass(frozen=True)
+class _Eye:
+    """One camera, with what it shares with the others."""
+
+    camera: LiveCamera
+    settings: Settings  # with its own rig and markers
+    markers: Markers
+    recorder: Recorder | None
+    sender: Sender
+    shelf: Shelf
+    boot: str
+    disk: Path
+
+
+def run_live(settings: Settings, base: Path, shelf: Shelf, stop: threading.Event) -> None:
     """Until `stop` is set. The plants that are still in view then are reported too."""
-    receiver, markers = Receiver(settings.gnss), Markers(settings.marker)
-    boot = secrets.token_hex(4)
-    with open_sender(outbox, settings.link.logger, settings.link.node) as sender:
-        with alongside(stop, camera.listen, receiver.listen, markers.work):
-            frames = camera.frames(receiver, stop)
-            for first in frames:
-                spell = _Spell(sender, markers, Dashboard(outbox.parent), settings, shelf, boot)
-                spell.run(chain([first], frames))
-                markers.restart()
+    cameras, receiver = [*map(LiveCamera, settings.cameras)], Receiver(settings.gnss)
+    outbox, boot = base / Path(settings.link.outbox).expanduser(), secrets.token_hex(4)
+    key = key_of(settings.link, base)
+    with ExitStack() as stack:
+        stack.enter_context(only_one(outbox.with_name(f".{outbox.name}.lock"), "edge-node run"))
+        sender = stack.enter_context(
+            open_sender(outbox, settings.link.logger, settings.link.node, key, stop)
+        )
+        archive = Archive(settings.record, base) if settings.record.enabled else None
+        tasks = [receiver.listen]
+        for camera in cameras:
+            recorder = None
+            if archive:
+                recorder = stack.enter_context(closing(archive.recorder(camera.settings.name)))
+                camera.tape = recorder.tape
+                log.info("Recording in %s.", recorder.folder)
+            own = settings.of_camera(camera.settings.name)
+            disk = archive.folder if archive else outbox.parent
+            eye = _Eye(camera, own, Markers(own.marker), recorder, sender, shelf, boot, disk)
+            tasks += [
+                camera.listen,
+                camera.source.tend,
+                eye.markers.work,
+                partial(_watch, eye, receiver),
+            ]
+        with alongside(stop, *tasks):
+            stop.wait()
         if waiting := sender.drain():
             log.warning("%d messages wait in %s for the next start.", waiting, outbox)
+
+
+def _watch(eye: _Eye, receiver: Receiver, stop: threading.Event) -> None:
+    frames = eye.camera.frames(receiver, stop)
+    for first in frames:
+        _Spell(eye).run(first, frames)
+        eye.markers.restart()
 
 
 class _Spell(Watcher):
     """One run, or the wait between two. A cart that has had no orders surveys."""
 
-    def __init__(
-        self,
-        sender: Sender,
-        markers: Markers,
-        dashboard: Dashboard,
-        settings: Settings,
-        shelf: Shelf,
-        boot: str,
-    ) -> None:
-        self._sender, self._markers, self._dashboard = sender, markers, dashboard
-        self._orders: Orders = sender.orders
+    def __init__(self, eye: _Eye) -> None:
+        self._eye, self._dashboard = (
+            eye,
+            Dashboard(eye.disk, eye.camera.tape, eye.settings.record.reserve_gb),
+        )
+        self._obey(eye.sender.orders)
         self._idle = self._orders.mode == "finished"
-        self._pipeline = Pipeline(settings, shelf.for_variety(self._orders.variety), self._publish)
-        self._boot, self._reported_s = boot, 0.0
+        self._scorers = eye.shelf.for_variety(self._orders.variety)
+        self._journal: Journal | None = None
+        self._start_s, self._reported_s = 0.0, -STATUS_S
 
-    @property
-    def _boundary(self) -> BaseGeometry | None:
-        return to_shape(self._orders.boundary) if self._orders.boundary else None
-
-    def run(self, frames: Iterator[Frame]) -> None:
+    def run(self, first: Frame, rest: Iterator[Frame]) -> None:
         run = secrets.token_hex(5)  # not from the clock, which may start at the same date every day
         log.info("Waiting for the driver to start." if self._idle else f"Run {run} has started.")
-        self._pipeline.run(run, self._as_ordered(frames), self, field=self._orders.field)
+        eye, self._start_s = self._eye, first.clock_s
+        with ExitStack() as stack:
+            table = None
+            if eye.recorder and not self._idle:
+                self._journal = stack.enter_context(closing(eye.recorder.begin(self._heading(run))))
+                table = ScoreTable(self._journal.scores, self._scorers)
+                table.write_header()
+            pipeline = Pipeline(
+                eye.settings, self._scorers, self._publish, scores=table, enduring=True
+            )
+            frames = self._as_ordered(chain([first], rest))
+            pipeline.run(run, frames, self, Origin(field=self._orders.field, cart=eye.boot))
+
+    def _heading(self, run: str) -> Heading:
+        eye = self._eye
+        # A camera's address may hold a password, and a recording is passed around.
+        inference = eye.shelf.settings_for(self._orders.variety)
+        settings = msgspec.structs.replace(eye.settings, camera=(), marker=(), inference=inference)
+        models = [scorer.used for scorer in self._scorers]
+        latency_s = eye.camera.settings.latency_s or 0.0
+        return Heading(
+            VERSION, run, eye.boot, eye.camera.settings.name, latency_s, settings, models
+        )
+
+    def _obey(self, orders: Orders) -> None:
+        self._orders = orders
+        self._boundary = to_shape(orders.boundary) if orders.boundary else None
 
     def _as_ordered(self, frames: Iterator[Frame]) -> Iterator[Frame]:
         for frame in frames:
-            orders = self._sender.orders
+            orders = self._eye.sender.orders
             if (orders.start, orders.mode == "finished") != (self._orders.start, self._idle):
                 return
-            self._orders = orders
-            yield replace(frame, paused=orders.mode != "surveying")
+            if orders != self._orders:
+                self._obey(orders)
+            frame = replace(
+                frame, clock_s=frame.clock_s - self._start_s, paused=orders.mode != "surveying"
+            )
+            if self._journal:
+                self._journal.frame(frame)
+            yield frame
 
     def _publish(self, bodies: Sequence[Body]) -> None:
         if self._idle:
             return
+        if self._journal:
+            self._journal.findings([body for body in bodies if isinstance(body, Finding)])
         bodies = [
             b for b in bodies if not (isinstance(b, Finding) and outside(self._boundary, b.place))
         ]
         for body in bodies:
             if isinstance(body, Finding):
-                self._markers.aim(body)
-        self._sender.publish(bodies)
+                self._eye.markers.aim(body)
+        self._eye.sender.publish(bodies, urgent=True)
         self._dashboard.count(bodies)
         for body in bodies:
             _tell(body)
 
-    def followed(self, step: Step) -> None:
-        self._markers.follow(step)
+    def followed(self, seen: Seen) -> None:
+        self._eye.markers.follow(replace(seen.step, clock_s=seen.step.clock_s + self._start_s))
 
-    def surveyed(
-        self, step: Step, picture: Picture | None, scored: Scored | None, tally: Tally
-    ) -> None:
-        board, here = self._dashboard, step.position
-        board.watch(step, picture, scored, tally)
+    def scored(self, step: Step, scored: Scored | None, tally: Tally) -> None:
+        self._dashboard.scored(step, scored, tally)
+
+    def surveyed(self, seen: Seen) -> None:
+        eye, board, step, here = self._eye, self._dashboard, seen.step, seen.step.position
+        board.watch(seen)
         if step.clock_s - self._reported_s < STATUS_S:
             return
         self._reported_s = step.clock_s
+        notices = (eye.camera.source.notice, eye.camera.tape.notice if eye.camera.tape else "")
         status = Status(
-            node=self._pipeline.settings.link.node,
-            boot=self._boot,
+            node="/".join(filter(None, (eye.settings.link.node, eye.camera.settings.name))),
+            boot=eye.boot,
             mode=self._orders.mode,
             start=self._orders.start,
             field=self._orders.field,
-            models=[scorer.judge.name for scorer in self._pipeline.scorers],
-            fault=None if step.fault == PAUSED else step.fault,
+            models=[scorer.judge.name for scorer in self._scorers],
+            fault=None if step.fault == PAUSED else step.fault or board.failure,
+            behind=eye.camera.behind,
+            notices=[*filter(None, notices)],
             outside=outside(
                 self._boundary, Place(here.lat, here.lon, here.accuracy_m) if here else None
             ),
@@ -123,11 +198,11 @@ class _Spell(Watcher):
             sustained_kmh=board.sustained_kmh,
             unseen_m=board.unseen_m,
             findings=board.findings,
-            late_marks=self._markers.missed,
+            late_marks=eye.markers.missed,
             disk_hours=board.disk_hours,
             preview=board.preview,
         )
-        self._sender.report(status)
+        eye.sender.report(status)
 
 
 def _tell(body: Body) -> None:
@@ -137,7 +212,8 @@ def _tell(body: Body) -> None:
             f"{place.lat:.7f}, {place.lon:.7f} ±{place.accuracy_m} m" if place else "no position"
         )
         log.info(
-            "Found %s (%.2f), %.1f m into the run: %s", body.label, body.score, body.driven_m, where
+            "Found %s, %s (%.2f), %.1f m into the run: %s",
+            *(body.id, body.label, body.score, body.driven_m, where),
         )
     elif isinstance(body, Health):
         fix = "no fix" if body.accuracy_m is None else f"fix ±{body.accuracy_m:.2f} m"

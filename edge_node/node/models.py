@@ -8,19 +8,25 @@ from pathlib import Path
 from edge_node.errors import InputError
 from edge_node.inference.classifier import Classifier
 from edge_node.inference.model import load_model
+from edge_node.link.messages import ModelUsed
 from edge_node.settings import Inference
 from edge_node.survey.looks import Judge
-from edge_node.survey.tiles import Tiling
-from edge_node.survey.view import View
 
 
 @dataclass(frozen=True)
 class Scorer:
     judge: Judge
     classifier: Classifier
+    screen: Classifier | None  # clears the plainly healthy tiles, for a fraction of the cost
 
-    def tiling(self, view: View) -> Tiling:
-        return Tiling(view, self.judge.tile_m, self.classifier.card.input_px)
+    @property
+    def used(self) -> ModelUsed:
+        card = self.classifier.card
+        return ModelUsed(card.name, card.graph_sha256, card.temperature, self.judge.threshold)
+
+    @property
+    def px_per_m(self) -> float:
+        return self.classifier.card.input_px / self.judge.tile_m
 
 
 class Shelf:
@@ -32,7 +38,7 @@ class Shelf:
                 "No model is named. Give `--model FOLDER`, or `models` under [inference]. "
                 "`starter` is there to try the system, and has been validated on no field."
             )
-        self._settings = settings
+        self._settings, self._base = settings, base
         sets = [settings.models, *settings.varieties.values()]
         models = {name: load_model(name, base) for name in chain(*sets)}
         for names in ([models[name].card.name for name in each] for each in sets):
@@ -44,14 +50,48 @@ class Shelf:
         self._scorers = {}
         for name, model in models.items():
             card = model.card
+            if card.whole_photograph:
+                raise InputError(
+                    f"{model.folder}: judges whole photographs, and flags no plants. Use it with "
+                    "`edge-node plots` or `edge-node classify`."
+                )
+            screen = model.screen() if settings.screens else None
             threshold = settings.thresholds.get(card.name, card.threshold)
             judge = Judge(card.name, card.symptoms, threshold, card.tile_m, card.symptom_m)
-            self._scorers[name] = Scorer(judge, Classifier(model, settings.backend))
+            self._scorers[name] = Scorer(
+                judge,
+                Classifier(model, settings.backend),
+                Classifier(screen, settings.backend) if screen else None,
+            )
 
     def for_variety(self, variety: str) -> list[Scorer]:
+        return [self._scorers[name] for name in self._names(variety)]
+
+    def settings_for(self, variety: str) -> Inference:
+        """That open the same models from any folder, on any back end."""
+        names, judges = self._names(variety), [scorer.judge for scorer in self.for_variety(variety)]
+        whole = (
+            name if name == "starter" else str(self._base / Path(name).expanduser())
+            for name in names
+        )
+        thresholds = {judge.name: judge.threshold for judge in judges}
+        return Inference(tuple(whole), thresholds, screens=self._settings.screens)
+
+    def _names(self, variety: str) -> tuple[str, ...]:
         special = {name.casefold(): models for name, models in self._settings.varieties.items()}
-        names = special.get(variety.strip().casefold()) or self._settings.models
-        return [self._scorers[name] for name in names]
+        return special.get(variety.strip().casefold()) or self._settings.models
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Opens the models of one variety when it is called, on whatever machine that is."""
+
+    settings: Inference
+    base: Path
+    variety: str = ""
+
+    def __call__(self) -> list[Scorer]:
+        return Shelf(self.settings, self.base).for_variety(self.variety)
 
 
 def backend_name(scorers: Sequence[Scorer]) -> str:

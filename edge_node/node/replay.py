@@ -1,42 +1,49 @@
 """Recordings through the pipeline, into a folder of results."""
 
-import hashlib
 import logging
+import shutil
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
+from edge_node.camera.recorded import RecordedRun
 from edge_node.camera.recordings import Recording
 from edge_node.errors import InputError, require_new
+from edge_node.files import write_whole
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
-from edge_node.link.messages import VERSION, Body, Envelope
+from edge_node.link.keys import CartKey
 from edge_node.link.sender import Sender, open_sender
 from edge_node.logger.store import STORE, Store
-from edge_node.node.models import Scorer, backend_name
-from edge_node.node.pipeline import Pipeline, Watcher
+from edge_node.node.models import Choice, Scorer, backend_name
+from edge_node.node.parts import Job, Outcome, Part
 from edge_node.node.scores import ScoreTable
 from edge_node.node.tally import Tally
-from edge_node.reports.results import FILES, Summary, write_results
+from edge_node.reports.differences import differences, write_differences
+from edge_node.reports.results import FILES, Summary, remove_results, write_results
 from edge_node.season.entries import Edit, Field
 from edge_node.settings import Settings
-from edge_node.survey.view import Step, View
+from edge_node.survey.plants import SAME_PLANT
+from edge_node.survey.tiles import Tiling
+from edge_node.survey.view import View
 from edge_node.utc import format_utc
 
-OUTBOX = "outbox.sqlite"
+OUTBOX, UNFINISHED, PLAN = "outbox.sqlite", "unfinished", "plan.json"
+DIFFERENCES = "differences.csv"
+BATCH = 64  # messages in one commit
 log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Replay:
     recordings: Sequence[Recording]
-    scorers: Sequence[Scorer]
+    models: Choice
     settings: Settings
     out: Path
     fixes: Sequence[Fix] | None = None  # in place of the recordings' own
@@ -45,46 +52,54 @@ class Replay:
     scores: Path | None = None
     publish: str | None = None
     field: Field | None = None  # saved by an earlier replay
+    cluster: str | None = None
+    key: CartKey | None = None
+    as_recorded: bool = False  # whether a recorded run keeps its own settings
 
     def run(
         self, warnings: list[str], progress: Callable[[float], None], stop: threading.Event
     ) -> Summary:
         """`warnings` is kept up to date by the caller, and goes into the results."""
-        started = time.perf_counter()
-        track = self._checked_track()
-        self._check_tiles()
-        require_new(*(self.out / name for name in (*FILES, STORE, OUTBOX)), self.scores)
+        started, scorers, track = time.perf_counter(), self.models(), self._checked_track()
+        self._check_tiles(scorers)
+        options = (
+            self.start_utc,
+            self.exhaustive,
+            bool(self.scores),
+            self.field.id if self.field else None,
+        )
+        jobs = [
+            Job(recording, self._settings_of(recording), track, *options)
+            for recording in self.recordings
+        ]
+        # A recording that was copied twice is one run.
+        work = {Part(self.out / UNFINISHED, job.run_id(scorers)): job for job in jobs}
         with ExitStack() as stack:
-            sender, table, total = None, None, Tally()
+            self._claim_folder(list(work))
+            sender, total = None, Tally()
             if self.publish:
-                opened = open_sender(self.out / OUTBOX, self.publish, self.settings.link.node)
+                opened = open_sender(
+                    self.out / OUTBOX, self.publish, self.settings.link.node, self.key
+                )
                 sender = stack.enter_context(opened)
-            if self.scores:
-                self.scores.parent.mkdir(parents=True, exist_ok=True)
-                file = stack.enter_context(self.scores.open("x", encoding="utf-8", newline=""))
-                table = ScoreTable(file, self.scorers)
+            outcomes = self._do(work, scorers, progress, stop)
             store = stack.enter_context(closing(Store(self.out)))
-            pipeline = Pipeline(
-                self.settings,
-                self.scorers,
-                self._publisher(store, sender, stop),
-                self.exhaustive,
-                table,
-            )
             if self.field:
                 changes = msgspec.to_builtins(self.field)
                 store.enter([Edit(id="saved-field", field=self.field.id, changes=changes)])
-            watcher = _Progress(progress, sum(each.duration_s + 1 for each in self.recordings))
-            for recording in takewhile(lambda _: not stop.is_set(), self.recordings):
-                accuracy_m = self.settings.gnss.accuracy_m
-                frames = recording.frames(self.start_utc, track, accuracy_m, self.exhaustive)
-                frames = takewhile(lambda _: not stop.is_set(), frames)
-                identity, field = _identity(recording), self.field.id if self.field else None
-                total.add(pipeline.run(self._run_id(identity), frames, watcher, field, identity))
-                watcher.done_s += recording.duration_s + 1
-            progress(1)
-            if stop.is_set():
-                log.warning("The replay was stopped early. These results are of its first part.")
+            for part, outcome in outcomes.items():
+                # What an early stop flushes is cut short, and would take the ids of the whole.
+                _take_in(part, store, sender if part.done else None)
+                total.add(outcome.tally)
+                for warning in outcome.warnings:
+                    log.warning("%s", warning)
+            self._join_scores(list(outcomes), scorers)
+            whole = all(part.done for part in work)
+            if not whole:
+                log.warning(
+                    "The replay was stopped early. These results are of its first part, and the "
+                    "same command goes on from there."
+                )
             if total.unusable:
                 faults = ", ".join(f"{count} {fault}" for fault, count in total.unusable.items())
                 log.warning("Frames that could not be judged: %s.", faults)
@@ -94,31 +109,113 @@ class Replay:
                 scored_frames=total.scored_frames,
                 unusable_frames=dict(total.unusable),
                 tiles=total.tiles,
-                backend=backend_name(self.scorers),
-                models={scorer.judge.name: scorer.judge.threshold for scorer in self.scorers},
+                screened_tiles=total.screened_tiles,
+                backend=backend_name(scorers),
+                models={scorer.judge.name: scorer.judge.threshold for scorer in scorers},
                 undelivered=sender.drain() if sender else 0,
                 timings={f"{stage}_s": round(spent, 3) for stage, spent in seconds.items()},
+                differences=self._differences(work, store),
                 warnings=warnings,
             )
-            return write_results(self.out, store.season().rounds(), store.photo, summary)
+            remove_results(self.out)  # of an earlier, stopped attempt at this very work
+            summary = write_results(self.out, store.season().rounds(), store.photo, summary)
+        if whole:
+            shutil.rmtree(self.out / UNFINISHED)
+        return summary
 
-    def _publisher(
-        self, store: Store, sender: Sender | None, stop: threading.Event
-    ) -> Callable[[Sequence[Body]], None]:
-        def publish(bodies: Sequence[Body]) -> None:
-            store.commit([Envelope(VERSION, self.settings.link.node, body) for body in bodies])
-            # What an early stop flushes is cut short, and would take the ids of the whole.
-            if sender and not stop.is_set():
-                sender.publish(bodies)
+    def _settings_of(self, recording: Recording) -> Settings:
+        if not isinstance(recording, RecordedRun):
+            cameras = self.settings.cameras
+            if len(cameras) > 1:
+                raise InputError(
+                    f"{_name(recording)}: the settings have several cameras, and it does not say "
+                    "which it is from. Give settings with that camera's [rig] alone."
+                )
+            return self.settings.of_camera(cameras[0].name) if cameras else self.settings
+        heading = recording.heading
+        return heading.settings if self.as_recorded else self.settings.of_camera(heading.camera)
 
-        return publish
+    def _differences(self, work: dict[Part, Job], store: Store) -> int | None:
+        """From what the cart reported. None unless a recorded run was replayed whole."""
+        runs, found = store.season().ledger.runs, None
+        for part, job in work.items():
+            if isinstance(job.recording, RecordedRun) and part.done:
+                replayed = [each for _, each in runs[part.run].findings] if part.run in runs else []
+                reach_m = SAME_PLANT * job.settings.field.plant_spacing_m
+                found = [*(found or ()), *differences(job.recording.findings, replayed, reach_m)]
+        if found is not None:
+            write_differences(self.out / DIFFERENCES, found)
+        return None if found is None else len(found)
 
-    def _check_tiles(self) -> None:
+    def _claim_folder(self, parts: Sequence[Part]) -> None:
+        """It must hold no results, but for those of this very work when it was interrupted."""
+        plan = self.out / UNFINISHED / PLAN
+        runs = [part.run for part in parts]
+        wanted = msgspec.json.encode([runs, self.field, self.scores and str(self.scores.resolve())])
+        if plan.exists() and plan.read_bytes() == wanted:
+            log.info(
+                "Resuming: %d of %d recordings are done.", sum(p.done for p in parts), len(parts)
+            )
+        elif plan.exists() and any(plan.parent.glob("*.messages")):
+            raise InputError(
+                f"{self.out}: holds an unfinished replay of other recordings, models or settings. "
+                "Repeat that command to finish it, or choose another folder."
+            )
+        else:
+            require_new(
+                *(self.out / name for name in (*FILES, STORE, OUTBOX, DIFFERENCES)), self.scores
+            )
+            plan.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(plan, wanted)
+
+    def _do(
+        self,
+        work: dict[Part, Job],
+        scorers: Sequence[Scorer],
+        progress: Callable[[float], None],
+        stop: threading.Event,
+    ) -> dict[Part, Outcome]:
+        """In the order of the recordings, wherever and whenever each was done."""
+        left = [(job, part) for part, job in work.items() if not part.done]
+        whole_s, done_s = sum(job.recording.duration_s + 1 for job, _ in left), 0.0
+        stopped = {}
+
+        def show(clock_s: float) -> None:
+            progress((done_s + clock_s) / whole_s)
+
+        def finished(job: Job) -> None:
+            nonlocal done_s
+            done_s += job.recording.duration_s + 1
+            show(0)
+
+        if self.cluster:
+            from edge_node.node.cluster import spread
+
+            spread(self.cluster, left, self.models, finished, stop)
+        for job, part in left:
+            if not (part.done or stop.is_set()):
+                stopped[part] = job.do(scorers, part, show, stop)
+                finished(job)
+        return {p: p.outcome if p.done else stopped[p] for p in work if p.done or p in stopped}
+
+    def _join_scores(self, parts: Sequence[Part], scorers: Sequence[Scorer]) -> None:
+        if self.scores:
+            self.scores.parent.mkdir(parents=True, exist_ok=True)
+            with self.scores.open("w", encoding="utf-8", newline="") as file:
+                ScoreTable(file, scorers).write_header()
+                for part in parts:
+                    with part.files[1].open(encoding="utf-8", newline="") as rows:
+                        shutil.copyfileobj(rows, file)
+
+    def _check_tiles(self, scorers: Sequence[Scorer]) -> None:
         """Before anything is written."""
-        pictures = (frame.picture for frame in self.recordings[0].frames(None, None, 1, False))
-        if first := next(filter(None, pictures), None):
-            for scorer in self.scorers:
-                scorer.tiling(View(self.settings.rig, first.size_wh))
+        pictures = (frame.picture for frame in self.recordings[0].frames(None, None, 1))
+        size_wh = None
+        with suppress(InputError):  # a damaged frame is reported when its turn comes
+            size_wh = next((picture.size_wh for picture in pictures if picture), None)
+        for scorer in scorers:
+            if size_wh:
+                Tiling(View(self.settings.rig, size_wh), scorer.judge.tile_m)
 
     def _checked_track(self) -> Track | None:
         if self.start_utc and len(self.recordings) > 1:
@@ -167,29 +264,14 @@ class Replay:
             "both are of one drive and in UTC, or correct the recording's time with `--start`."
         )
 
-    def _run_id(self, recording: str) -> str:
-        """The same for the same work, so that publishing it again adds nothing to a logger."""
-        models = [(scorer.judge, scorer.classifier.card.graph_sha256) for scorer in self.scorers]
-        settings = (self.settings.rig, self.settings.field, self.settings.gnss.accuracy_m)
-        work = (recording, models, settings, self.start_utc, self.exhaustive, self.fixes)
-        return hashlib.sha256(repr(work).encode()).hexdigest()[:10]
 
-
-@dataclass
-class _Progress(Watcher):
-    show: Callable[[float], None]
-    whole_s: float
-    done_s: float = 0.0
-
-    def followed(self, step: Step) -> None:
-        self.show((self.done_s + step.clock_s) / self.whole_s)
-
-
-def _identity(recording: Recording) -> str:
-    """It outlasts copying and renaming."""
-    sizes = repr([path.stat().st_size for path in recording.paths])
-    with recording.paths[0].open("rb") as file:
-        return hashlib.sha256(sizes.encode() + file.read(2**20)).hexdigest()[:16]
+def _take_in(part: Part, store: Store, sender: Sender | None) -> None:
+    store.forget(part.run)
+    envelopes = part.envelopes()
+    while batch := list(islice(envelopes, BATCH)):
+        store.commit(batch)
+        if sender:
+            sender.publish([envelope.body for envelope in batch])
 
 
 def _name(recording: Recording) -> str:

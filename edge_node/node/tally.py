@@ -6,15 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from edge_node.settings import Rig
+
 
 @dataclass
 class Tally:
     frames: int = 0  # examined
     scored_frames: int = 0
-    tiles: int = 0
+    tiles: int = 0  # by the models themselves
+    screened_tiles: int = 0
+    dropped_screens: list[str] = field(default_factory=list)
     findings: int = 0
-    unusable: Counter[str] = field(default_factory=Counter)
-    seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    sheets: int = 0
+    measured_rig: Rig | None = None  # the first that differed from the settings
+    unusable: dict[str, int] = field(default_factory=Counter)
+    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     @contextmanager
     def timing(self, stage: str) -> Iterator[None]:
@@ -30,6 +36,8 @@ class Tally:
         self.scored_frames += other.scored_frames
         self.tiles += other.tiles
         self.findings += other.findings
-        self.unusable += other.unusable
+        self.screened_tiles += other.screened_tiles
+        for fault, count in other.unusable.items():
+            self.unusable[fault] += count
         for stage, seconds in other.seconds.items():
             self.seconds[stage] += seconds

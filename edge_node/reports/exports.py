@@ -9,6 +9,7 @@ from shapely.geometry import mapping
 
 from edge_node.reports.spreadsheet import Spreadsheet
 from edge_node.season.rounds import Round
+from edge_node.season.severity import Severity, severities_of
 from edge_node.utc import format_utc
 
 COLUMNS = (
@@ -51,6 +52,15 @@ def write_csv(path: Path, rounds: Sequence[Round], photos: str) -> None:
         for record in records(rounds, photos):
             scores = record.pop("scores")
             sheet.write([*record.values(), *map(scores.get, symptoms)])
+
+
+def write_severities(path: Path, rounds: Sequence[Round]) -> None:
+    with path.open("x", encoding="utf-8", newline="") as file:
+        sheet = Spreadsheet(file)
+        sheet.write(["field", "round", *Severity.__struct_fields__])
+        for each in rounds:
+            for mean in severities_of(each):
+                sheet.write([each.field.name, each.number, *msgspec.structs.astuple(mean)])
 
 
 def write_coverage(path: Path, rounds: Sequence[Round]) -> None:

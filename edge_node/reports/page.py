@@ -8,6 +8,7 @@ from edge_node.reports.map import draw_map
 from edge_node.reports.photos import Photo, thumbnail
 from edge_node.season.incidence import incidence_of
 from edge_node.season.rounds import Round
+from edge_node.season.severity import severities_of
 from edge_node.utc import format_utc
 
 COLOURS = ("#b3261e", "#5b2bb5", "#0b57a4", "#8a4b00", "#00695c", "#a1156b")
@@ -25,25 +26,30 @@ def render_list(round_: Round, photo: Photo) -> Iterator[str]:
     return _render("list", [round_], photo, ())
 
 
-def _render(
-    name: str, rounds: Sequence[Round], photo: Photo, warnings: Sequence[str]
-) -> Iterator[str]:
-    templates = jinja2.Environment(
+def templates() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader("edge_node.reports"),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    templates.filters["utc"] = lambda time: format_utc(time)[:16].replace("T", " ") + " UTC"
+
+
+def _render(
+    name: str, rounds: Sequence[Round], photo: Photo, warnings: Sequence[str]
+) -> Iterator[str]:
+    pages = templates()
+    pages.filters["utc"] = lambda time: format_utc(time)[:16].replace("T", " ") + " UTC"
     tasks = [task for each in reversed(rounds) for task in each.tasks if task.state != "held"]
     labels = sorted({task.symptom for task in tasks})
     pictured = sorted((t for t in tasks if t.finding.photo_m), key=lambda t: t.state != "open")
-    templates.globals |= {
+    pages.globals |= {
         "pictured": {task.id for task in pictured[:MOST_PICTURES]},
         "colours": {label: COLOURS[number % len(COLOURS)] for number, label in enumerate(labels)},
         "thumbnail": lambda task: thumbnail(photo(task.finding.id)),
         "draw_map": draw_map,
         "incidence_of": incidence_of,
+        "severities_of": severities_of,
     }
-    return templates.get_template(f"{name}.jinja").generate(rounds=rounds, warnings=warnings)
+    return pages.get_template(f"{name}.jinja").generate(rounds=rounds, warnings=warnings)

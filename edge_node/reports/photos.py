@@ -8,6 +8,7 @@ from pathlib import Path
 
 from PIL import Image
 
+from edge_node.reports.spreadsheet import Spreadsheet
 from edge_node.season.rounds import Round
 from edge_node.season.tasks import PULLED
 
@@ -27,14 +28,18 @@ def thumbnail(jpeg: bytes) -> str:
     if image := _decoded(jpeg, THUMBNAIL_PX):
         image.thumbnail((THUMBNAIL_PX, THUMBNAIL_PX), Image.Resampling.BILINEAR)
         image.save(small, "JPEG", quality=80)
-    return "data:image/jpeg;base64," + base64.b64encode(small.getvalue()).decode()
+    return data_url(small.getvalue())
+
+
+def data_url(jpeg: bytes) -> str:
+    return "data:image/jpeg;base64," + base64.b64encode(jpeg).decode()
 
 
 def write_data_set(folder: Path, rounds: Sequence[Round], photo: Photo) -> int:
     """A folder for each class, of the tile in the middle of each plant that the crew has judged."""
     folder.mkdir(parents=True)
-    count = 0
-    for task in (task for each in rounds for task in each.tasks):
+    rows = []
+    for variety, task in ((each.field.variety, task) for each in rounds for task in each.tasks):
         judged = task.state in (*PULLED, "healthy")
         if judged and (image := _decoded(photo(task.finding.id))):
             label = "healthy" if task.state == "healthy" else task.symptom
@@ -43,8 +48,12 @@ def write_data_set(folder: Path, rounds: Sequence[Round], photo: Photo) -> int:
             (folder / name).mkdir(exist_ok=True)
             tile = image.crop((margin, margin, image.width - margin, image.height - margin))
             tile.save(folder / name / f"{task.id}.png")
-            count += 1
-    return count
+            rows.append([f"{name}/{task.id}.png", name, task.id, task.finding.run, variety])
+    with (folder / "labels.csv").open("x", encoding="utf-8", newline="") as file:
+        sheet = Spreadsheet(file)
+        for row in (["path", "label", "group", "run", "variety"], *rows):
+            sheet.write(row)
+    return len(rows)
 
 
 def _decoded(jpeg: bytes, least_px: int | None = None) -> Image.Image | None:

@@ -1,5 +1,6 @@
 """The folder that a replay writes."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from edge_node.errors import InputError
-from edge_node.reports.exports import write_coverage, write_csv, write_geojson
+from edge_node.reports.exports import write_coverage, write_csv, write_geojson, write_severities
 from edge_node.reports.page import render_report
 from edge_node.reports.photos import Photo, write_photos
 from edge_node.season.entries import Field
@@ -20,9 +21,10 @@ FILES = (
     "summary.json",
     "report.html",
     "field.json",
+    "severity.csv",
     "photos",
 )
-GEOJSON, CSV, COVERAGE, SUMMARY, REPORT, FIELD, PHOTOS = FILES
+GEOJSON, CSV, COVERAGE, SUMMARY, REPORT, FIELD, SEVERITY, PHOTOS = FILES
 
 
 class Summary(Struct, kw_only=True):
@@ -31,6 +33,7 @@ class Summary(Struct, kw_only=True):
     scored_frames: int
     unusable_frames: dict[str, int]
     tiles: int
+    screened_tiles: int
     findings: int = 0
     findings_without_position: int = 0
     driven_m: float = 0.0
@@ -40,6 +43,7 @@ class Summary(Struct, kw_only=True):
     backend: str
     models: dict[str, float]  # with their thresholds
     undelivered: int  # messages that still wait for the logger
+    differences: int | None  # from the live findings, for a recorded run
     timings: dict[str, float]
     warnings: list[str]
 
@@ -59,6 +63,7 @@ def write_results(folder: Path, rounds: Sequence[Round], photo: Photo, summary: 
     write_geojson(folder / GEOJSON, rounds, PHOTOS)
     write_csv(folder / CSV, rounds, PHOTOS)
     write_coverage(folder / COVERAGE, rounds)
+    write_severities(folder / SEVERITY, rounds)
     write_photos(folder / PHOTOS, rounds, photo)
     with (folder / REPORT).open("x", encoding="utf-8") as page:
         page.writelines(render_report(rounds, photo, summary.warnings))
@@ -66,6 +71,13 @@ def write_results(folder: Path, rounds: Sequence[Round], photo: Photo, summary: 
         _write_json(folder / (FIELD if number == 1 else f"field-{number}.json"), field)
     _write_json(folder / SUMMARY, summary)
     return summary
+
+
+def remove_results(folder: Path) -> None:
+    if (folder / PHOTOS).exists():
+        shutil.rmtree(folder / PHOTOS)
+    for name in FILES:
+        (folder / name).unlink(missing_ok=True)
 
 
 def read_field(path: Path) -> Field:
@@ -76,5 +88,5 @@ def read_field(path: Path) -> Field:
 
 
 def _write_json(path: Path, content: Struct) -> None:
-    with path.open("xb") as file:
+    with path.open("wb") as file:
         file.write(msgspec.json.format(msgspec.json.encode(content)) + b"\n")

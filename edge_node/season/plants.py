@@ -10,7 +10,8 @@ from edge_node.survey.plants import SAME_PLANT, precise
 from edge_node.survey.position import Position
 
 Plant = list[Finding]  # in the order in which they came
-GLOBE = ""  # as a frame of reference; the others are recordings
+GLOBE = ""  # as a frame of reference; the others are recordings, and moments of a cart
+SAME_ERROR_S = 5.0
 
 
 class PlantIndex:
@@ -38,10 +39,17 @@ class PlantIndex:
     def _whereabouts(self, finding: Finding, run: RunLog) -> Iterator[tuple[str, complex]]:
         """In each frame of reference in which it can be told from its neighbours."""
         yield run.start.recording, complex(finding.driven_m, finding.right_m)
-        if finding.place and precise(finding.place, run.start.plant_spacing_m):
-            here = Position(finding.place.lat, finding.place.lon, 0)
-            self._origin = self._origin or here
-            yield GLOBE, self._origin.offset(here)
+        if not finding.place:
+            return
+        here = Position(finding.place.lat, finding.place.lon, 0)
+        self._origin = self._origin or here
+        at = self._origin.offset(here)
+        if precise(finding.place, run.start.plant_spacing_m):
+            yield GLOBE, at
+        if run.start.cart and finding.time:
+            # The cameras of one cart share its receiver, and for a while that receiver's error.
+            for later in (0, 1):
+                yield f"{run.start.cart} {finding.time // SAME_ERROR_S + later}", at
 
     def _near(self, frame: str, at: complex, run: RunLog) -> Iterator[tuple[float, Plant]]:
         reach_m = SAME_PLANT * run.start.plant_spacing_m

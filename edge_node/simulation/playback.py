@@ -6,8 +6,8 @@ import secrets
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -20,8 +20,13 @@ _Event = tuple[float, Callable[[], object]]
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return int(server.getsockname()[1])
+    """From below the range that the system hands out, so that no connection takes it meanwhile."""
+    while True:
+        with (
+            suppress(OSError),
+            socket.create_server(("127.0.0.1", 10_000 + secrets.randbelow(20_000))) as server,
+        ):
+            return int(server.getsockname()[1])
 
 
 @contextmanager
@@ -48,9 +53,10 @@ def udp_camera(port: int) -> Iterator[Send]:
         yield lambda data: line.sendto(data, ("127.0.0.1", port))
 
 
-def play(video: Path, nmea: Path, camera: Send, receiver: Send, latency_s: float) -> None:
-    """The video and the log start at the same moment, and the pictures leave `latency_s` late."""
-    events = heapq.merge(_pictures(video, camera, latency_s), _epochs(nmea, receiver), key=_due)
+def play(videos: Mapping[Path, Send], nmea: Path, receiver: Send, latency_s: float) -> None:
+    """The videos and the log start at the same moment, and the pictures leave `latency_s` late."""
+    cameras = (_pictures(video, camera, latency_s) for video, camera in videos.items())
+    events = heapq.merge(*cameras, _epochs(nmea, receiver), key=_due)
     start_s = time.monotonic()
     for due_s, send in events:
         time.sleep(max(start_s + due_s - time.monotonic(), 0))
@@ -61,7 +67,7 @@ def _due(event: _Event) -> float:
     return event[0]
 
 
-class _Datagrams:
+class Datagrams:
     def __init__(self, send: Send) -> None:
         self._send = send
 
@@ -74,7 +80,7 @@ def _pictures(video: Path, camera: Send, latency_s: float) -> Iterator[_Event]:
     options = {"flush_packets": "1"}
     with (
         av.open(video) as file,
-        av.open(_Datagrams(camera), "w", "mpegts", options, buffer_size=DATAGRAM_BYTES) as stream,
+        av.open(Datagrams(camera), "w", "mpegts", options, buffer_size=DATAGRAM_BYTES) as stream,
     ):
         source = file.streams.video[0]
         copy = stream.add_stream_from_template(source)

@@ -1,6 +1,5 @@
 """A drawn drive as the files that a camera and a receiver would write."""
 
-from collections.abc import Iterator
 from datetime import datetime, timedelta, timezone
 from fractions import Fraction
 from pathlib import Path
@@ -53,27 +52,27 @@ def write_video(drive: Drive, path: Path, per_s: int = 10) -> None:
 
 
 def write_nmea(drive: Drive, path: Path) -> None:
-    sentences = (f"${body}*{calc_checksum(body)}\r\n" for body in _sentences(drive))
-    path.write_bytes("".join(sentences).encode())
+    times_s = np.arange(int((drive.duration_s + 1) * FIX_HZ)) / FIX_HZ
+    epochs = (nmea_epoch(_utc(drive, s), drive.fix(s), drive.accuracy_m) for s in times_s.tolist())
+    path.write_bytes(b"".join(epochs))
 
 
-def _sentences(drive: Drive) -> Iterator[str]:
+def nmea_epoch(utc: datetime, fix: tuple[float, float] | None, accuracy_m: float) -> bytes:
     def angle(degrees: float, digits: int, signs: str) -> str:
         whole, minutes = _degrees_minutes(degrees)
         return f"{whole:0{digits}d}{float(minutes):010.7f},{signs[degrees < 0]}"
 
-    quality, mode = (4, "R") if drive.accuracy_m < 0.1 else (1, "A")
-    sigma = f"{drive.accuracy_m / SIGMAS_95:.3f}"
-    for number in range(int((drive.duration_s + 1) * FIX_HZ)):
-        utc, fix = _utc(drive, number / FIX_HZ), drive.fix(number / FIX_HZ)
-        clock, date = f"{utc:%H%M%S.%f}"[:9], f"{utc:%d%m%y}"
-        if not fix:
-            yield from (f"GNRMC,{clock},V,,,,,,,{date},,,N", f"GNGGA,{clock},,,,,0,00,99.99,,,,,,")
-            continue
+    quality, mode = (4, "R") if accuracy_m < 0.1 else (1, "A")
+    clock, date, sigma = f"{utc:%H%M%S.%f}"[:9], f"{utc:%d%m%y}", f"{accuracy_m / SIGMAS_95:.3f}"
+    bodies = [f"GNRMC,{clock},V,,,,,,,{date},,,N", f"GNGGA,{clock},,,,,0,00,99.99,,,,,,"]
+    if fix:
         place = f"{angle(fix[0], 2, 'NS')},{angle(fix[1], 3, 'EW')}"
-        yield f"GNRMC,{clock},A,{place},,,{date},,,{mode}"
-        yield f"GNGGA,{clock},{place},{quality},14,0.7,3.0,M,43.0,M,,"
-        yield f"GNGST,{clock},{sigma},{sigma},{sigma},0.0,{sigma},{sigma},{sigma}"
+        bodies = [
+            f"GNRMC,{clock},A,{place},,,{date},,,{mode}",
+            f"GNGGA,{clock},{place},{quality},14,0.7,3.0,M,43.0,M,,",
+            f"GNGST,{clock},{sigma},{sigma},{sigma},0.0,{sigma},{sigma},{sigma}",
+        ]
+    return "".join(f"${body}*{calc_checksum(body)}\r\n" for body in bodies).encode()
 
 
 def _utc(drive: Drive, time_s: float) -> datetime:

@@ -2,6 +2,7 @@
 
 import cmath
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -37,16 +38,17 @@ class Pieces:
         self._last_seen = False
         self._canopy: deque[Points] = deque(maxlen=8)
 
-    def add(self, step: Step, scored: bool) -> Piece | None:
-        last = self._last or step
+    def gather(self, step: Step) -> None:
         if len(step.canopy):
             self._canopy.append(step.pose.local(step.canopy))
-        if not (scored or step.fault):
-            return None  # a frame before it and one after it are scored, and overlap
+
+    def cut(self, step: Step, scored: bool) -> Iterator[Piece]:
+        """At a scored or a faulty step. Any other has scored ones around it, which overlap."""
+        last = self._last or step
         moved = step.moved_from(last)
         repeat = scored and self._last_seen
         if self._last and (repeat or not scored) and moved < (0.02 if scored else MISSED_STRIDE):
-            return None
+            return
         paused = PAUSED in (step.fault, last.fault)
         seen = [step.footprint] if scored else []
         if repeat and abs(step.pose.at - last.pose.at) < step.view.size_m[0]:
@@ -58,7 +60,7 @@ class Pieces:
         canopy = step.pose.on_cart(np.concatenate([no_points(), *self._canopy]))
         self._canopy.clear()
         driven_m = abs(step.pose.driven_m - last.pose.driven_m)
-        return Piece(
+        yield Piece(
             step, seen, missed, driven_m, step.pose.carried_m == last.pose.carried_m, canopy
         )
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.survey.position import Points
+from edge_node.survey.position import Points, no_points
 
 Scores = NDArray[np.float32]
 WELL_SEEN = 0.8  # share of the ground around a point; at a straight edge it is a half
@@ -24,6 +24,11 @@ class Judge:
     symptom_m: float
 
     @property
+    def width_m(self) -> float:
+        """Of the ground over which looks are averaged."""
+        return max(self.symptom_m, self.tile_m)
+
+    @property
     def suspect(self) -> float:
         """The score that outlines a plant. Its worst part must then reach the threshold."""
         return min(self.threshold, 0.5)
@@ -36,6 +41,7 @@ class Looks:
     judge: Judge
     centres: Points
     symptoms: Scores  # (looks, symptoms): their probabilities
+    severities: Scores
 
     @cached_property
     def scores(self) -> Scores:
@@ -47,7 +53,9 @@ class Looks:
         return self.scores >= self.judge.suspect
 
     def only(self, chosen: NDArray[np.bool_]) -> "Looks":
-        return Looks(self.judge, self.centres[chosen], self.symptoms[chosen])
+        return Looks(
+            self.judge, self.centres[chosen], self.symptoms[chosen], self.severities[chosen]
+        )
 
     def map(self, reals: NDArray[np.float64], imags: NDArray[np.float64]) -> NDArray[np.float64]:
         """The mean score around each point of a grid; 0 on ground that no tile covers."""
@@ -64,13 +72,17 @@ class Looks:
         share_seen = near[0] @ seen @ near[1] / (near[0].sum(1).max() * near[1].sum(1).max())
         return np.asarray(mean * seen * np.minimum(share_seen / WELL_SEEN, 1))
 
+    def mean_at(self, points: Points, values: Scores) -> NDArray[np.float64]:
+        """Of a value for each look, or a row of them."""
+        weights = self._weights(np.abs(points[:, None] - self.centres))
+        return np.asarray(weights / (weights.sum(1, keepdims=True) + 1e-30) @ values)
+
     def symptoms_at(self, point: complex) -> dict[str, float]:
-        weights = self._weights(np.abs(self.centres - point))
-        means = weights @ self.symptoms / (weights.sum() + 1e-30)
+        (means,) = self.mean_at(np.array([point]), self.symptoms)
         return dict(zip(self.judge.symptoms, means.tolist(), strict=True))
 
     def _weights(self, distance_m: NDArray[np.float64]) -> NDArray[np.float64]:
-        sigma_m = max(self.judge.symptom_m, self.judge.tile_m) / 4
+        sigma_m = self.judge.width_m / 4
         return np.asarray(np.exp(-0.5 * np.minimum(distance_m / sigma_m, 11) ** 2))
 
 
@@ -79,4 +91,11 @@ def joined(parts: Sequence[Looks]) -> Looks:
         parts[0].judge,
         np.concatenate([part.centres for part in parts]),
         np.concatenate([part.symptoms for part in parts]),
+        np.concatenate([part.severities for part in parts]),
+    )
+
+
+def no_looks(judge: Judge) -> Looks:
+    return Looks(
+        judge, no_points(), np.empty((0, len(judge.symptoms)), np.float32), np.empty(0, np.float32)
     )

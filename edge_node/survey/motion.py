@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 import cv2
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from edge_node.settings import Rig
@@ -15,6 +16,8 @@ from edge_node.survey.glance import CELLS_WH, Glance
 from edge_node.survey.position import Points, no_points
 from edge_node.survey.view import View
 
+PATCH_PX = 23  # is described around a feature
+WEAKEST = 2e-5  # a weaker corner is the sensor's noise
 FEATURE_PX = 14  # each square of this side gives one feature
 BORDER_PX = 16  # in which none can be described
 # How closely matches must agree. Flat layers allow the first; a deep crop, a tilted camera or a
@@ -24,6 +27,9 @@ LEAST_MATCHES = 10
 LEAST_CELLS = 4  # one leaf can resemble another; a spread of them does not
 CANOPY_SHARE = 0.05  # of the matches: fewer are a tall weed or a stake
 DEEPEST = 2.2  # the soil's distance from the camera over the canopy's
+_OFFSETS = np.arange(PATCH_PX) - PATCH_PX // 2
+_DISC = (_OFFSETS + 1j * _OFFSETS[:, None]).astype(np.complex64)
+_DISC[np.abs(_DISC) > PATCH_PX / 2] = 0
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Features:
     glance: Glance
     view: View  # of the glance
     pixels: Points
-    descriptors: NDArray[np.uint8]
+    descriptors: NDArray[np.float32]  # ORB's bits, as -1 and 1
 
 
 @dataclass(frozen=True)
@@ -48,33 +54,42 @@ class Motion:
 
 
 def find_features(glance: Glance, rig: Rig) -> Features:
-    # Spread evenly, or they would all be on whatever has most contrast: straw, stones, the rig.
-    orb = cv2.ORB.create(
-        20_000,
-        nlevels=1,
-        edgeThreshold=BORDER_PX,
-        scoreType=cv2.ORB_FAST_SCORE,
-        patchSize=23,
-        fastThreshold=7,
+    xs, ys = _corners(glance)
+    # Each is turned toward its centre of brightness, so that it is known again in a bend.
+    patches = sliding_window_view(glance, _DISC.shape)[ys - PATCH_PX // 2, xs - PATCH_PX // 2]
+    angles = np.angle(patches.reshape(len(xs), _DISC.size) @ _DISC.ravel(), deg=True) % 360
+    places = zip(xs.tolist(), ys.tolist(), angles.tolist(), strict=True)
+    orb = cv2.ORB.create(nlevels=1, edgeThreshold=BORDER_PX, patchSize=PATCH_PX)
+    points, bits = orb.compute(
+        glance, [cv2.KeyPoint(x, y, PATCH_PX, angle) for x, y, angle in places]
     )
-    strongest = {
-        (point.pt[0] // FEATURE_PX, point.pt[1] // FEATURE_PX): point
-        for point in sorted(orb.detect(glance), key=lambda point: point.response)
-    }
-    points, descriptors = orb.compute(glance, list(strongest.values()))
     pixels = np.array([complex(*point.pt) for point in points], complex) + (0.5 + 0.5j)
-    view = View(rig, (glance.shape[1], glance.shape[0]))
-    return Features(glance, view, pixels, np.asarray(descriptors))
+    signs = np.unpackbits(np.asarray(bits if points else [[]], np.uint8), 1) * np.float32(2) - 1
+    return Features(glance, View(rig, (glance.shape[1], glance.shape[0])), pixels, signs)
+
+
+def _corners(glance: Glance) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The best of each square, or all would be on whatever has most contrast: straw, the rig."""
+    strength = cv2.cornerMinEigenVal(glance, 3)
+    peaks = strength * (strength >= cv2.dilate(strength, np.ones((3, 3), np.uint8)))
+    rows, columns = np.maximum(np.array(glance.shape) - 2 * BORDER_PX, 0) // FEATURE_PX
+    top, left = (np.array(glance.shape) - FEATURE_PX * np.array([rows, columns])) // 2
+    inner = peaks[top : top + rows * FEATURE_PX, left : left + columns * FEATURE_PX]
+    squares = inner.reshape(rows, FEATURE_PX, columns, FEATURE_PX).swapaxes(1, 2)
+    flat = squares.reshape(rows, columns, FEATURE_PX**2)
+    row, column = np.nonzero(flat.max(2) > WEAKEST)
+    down, across = np.divmod(flat.argmax(2)[row, column], FEATURE_PX)
+    return left + column * FEATURE_PX + across, top + row * FEATURE_PX + down
 
 
 def motion_between(before: Features, now: Features) -> Motion | None:
     if min(len(before.pixels), len(now.pixels)) < LEAST_MATCHES:
         return None
-    matcher = cv2.BFMatcher(cv2.NORM_HAMMING, crossCheck=True)
-    matches = matcher.match(before.descriptors, now.descriptors)
-    pixels = now.pixels[[match.trainIdx for match in matches]]
-    old = before.view.on_cart(before.pixels[[match.queryIdx for match in matches]])
-    new = now.view.on_cart(pixels)
+    likeness = before.descriptors @ now.descriptors.T
+    best = likeness.argmax(1)
+    mutual = likeness.argmax(0)[best] == np.arange(len(best))
+    pixels = now.pixels[best[mutual]]
+    old, new = before.view.on_cart(before.pixels[mutual]), now.view.on_cart(pixels)
     fits_m = [fit_px * now.view.m_per_px for fit_px in FITS_PX]
 
     def cells(points: Points) -> int:

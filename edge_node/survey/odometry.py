@@ -42,8 +42,8 @@ class _Move:
 
 
 class Odometry:
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
+    def __init__(self, rig: Rig, start: Pose) -> None:
+        self._rig, self._start = rig, start
         self._reference: tuple[_Mark, Features] | None = None
         self._last: _Mark | None = None  # the latest pose that is known, and not merely assumed
         self._course = 0j  # of forward, on the globe, where the last move showed it
@@ -54,7 +54,7 @@ class Odometry:
         self, clock_s: float, position: Position | None, features: Features | None
     ) -> tuple[Pose, Points, bool]:
         """The pose, the canopy on the cart, and whether the picture is frozen."""
-        now = _Mark(clock_s, position, self._last.pose if self._last else Pose())
+        now = _Mark(clock_s, position, self._last.pose if self._last else self._start)
         frozen = False
         if features and self._reference:
             mark, reference = self._reference

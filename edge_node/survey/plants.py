@@ -31,7 +31,6 @@ class Scored:
 
     image: NDArray[np.uint8]  # RGB, of any size
     models: Sequence[Looks]
-    closer: Sequence[Looks] = ()  # around the suspects, for the models that had any
 
 
 @dataclass(frozen=True)
@@ -75,11 +74,7 @@ class Plants:
     def add(self, step: Step, scored: Scored) -> None:
         if self._frames and step.moved_from(self._frames[-1].step) < SAME_LOOK:
             return
-        models = [
-            joined([grid, *(more for more in scored.closer if more.judge == grid.judge)])
-            for grid in scored.models
-        ]
-        models = [replace(looks, centres=step.pose.local(looks.centres)) for looks in models]
+        models = [replace(looks, centres=step.pose.local(looks.centres)) for looks in scored.models]
         self._frames.append(_Frame(step, scored.image, models))
 
     def settle(self, now: Step | None) -> list[Sighting]:
@@ -154,7 +149,9 @@ class Plants:
                 model=models[surest].judge.name,
                 label=max(symptoms[surest], key=symptoms[surest].__getitem__),
                 score=float(worst[surest]),
-                severity=float(part.scores[surest].mean()),
+                severity=models[surest]
+                .mean_at(np.array([point]), models[surest].severities)
+                .item(),
                 scores=_by_name(models, symptoms),
                 tile_m=tile_m,
                 photos=take_photos(frame.image, frame.step.view.rig, on_cart, tile_m),

@@ -1,46 +1,68 @@
-"""Whether the rig's settings fit how the image moves against GNSS."""
+"""Measuring the swath and the leading edge, from how the image moves against GNSS."""
 
+from msgspec.structs import replace
+
+from edge_node.settings import Edge, Rig
 from edge_node.survey.view import Step
 
 LEG_JITTERS = 20  # a leg is this long, so that the receiver's jitter is lost in it
-SHORTEST_LEG_M, ENOUGH_M = 1.5, 8.0
-AGREEING = (0.8, 1.25)
+SHORTEST_LEG_M, ENOUGH_M = 1.5, 6.0
+PLAINLY = 0.1  # of the swath, besides what the receiver may have drifted
 
 
 class RigCheck:
-    def __init__(self) -> None:
+    def __init__(self, rig: Rig) -> None:
+        self._rig = rig
         self._start: Step | None = None
-        self._image_m = self._gnss_m = 0.0
-        self._onward = 0j
+        self._crop_m = 0.0  # of this leg, over which plants stood above a lower layer
+        self._last_m = 0.0
+        self._image_m = self._gnss_m = self._drift_m = 0.0
+        self._onward, self._edge_known = 0j, False
 
-    def add(self, step: Step) -> str | None:
-        """What is wrong, every few metres for as long as something is."""
+    def add(self, step: Step) -> Rig | None:
+        """The rig as it is measured, where that plainly differs."""
         start = self._start
+        self._crop_m += (step.pose.driven_m - self._last_m) * bool(len(step.canopy))
+        self._last_m = step.pose.driven_m
         if not (step.position and start and start.position):
-            self._start = step
+            self._start, self._crop_m = step, 0.0
             return None
         gnss_m = abs(start.position.offset(step.position))
         if gnss_m < max(SHORTEST_LEG_M, LEG_JITTERS * step.position.jitter_m):
             return None
-        self._start = step
+        crop_m, self._start, self._crop_m = self._crop_m, step, 0.0
         # While the cart stands, a cheap receiver wanders as far.
         drift_m = step.position.drift_m_per_s * (step.clock_s - start.clock_s)
-        if start.pose.stretch != step.pose.stretch or drift_m > gnss_m / 4:
+        followed = (start.pose.stretch, start.pose.carried_m) == (
+            step.pose.stretch,
+            step.pose.carried_m,
+        )
+        if (
+            not followed
+            or drift_m > gnss_m / 4
+            or (step.pose.heading / start.pose.heading).real < 0.95
+        ):
             return None
-        antenna = -step.view.rig.antenna_to_camera
-        self._image_m += abs(step.pose.local(antenna) - start.pose.local(antenna))
-        self._gnss_m += gnss_m
-        self._onward += start.pose.on_cart(step.pose.at)
+        moved = start.pose.on_cart(step.pose.at)
+        self._onward += moved / (abs(moved) or 1) * gnss_m
+        # A single layer that seems too slow may be bare soil, which lies below the swath's plane.
+        if crop_m > 0.6 * abs(moved) or abs(moved) > (1 + PLAINLY) * gnss_m + drift_m:
+            self._image_m, self._gnss_m = self._image_m + abs(moved), self._gnss_m + gnss_m
+            self._drift_m += drift_m
+        measured = replace(self._rig, forward=self._edge(step), swath_m=self._swath_m())
+        return measured if measured != self._rig else None
+
+    def _edge(self, step: Step) -> Edge:
+        """Once it is borne out, going the other way is backing."""
+        if self._edge_known or abs(self._onward) < ENOUGH_M:
+            return self._rig.forward
+        self._edge_known = True
+        return step.view.leading_edge(self._onward)
+
+    def _swath_m(self) -> float:
         if self._gnss_m < ENOUGH_M:
-            return None
-        ratio, self._image_m, self._gnss_m = self._image_m / self._gnss_m, 0.0, 0.0
-        onward, self._onward = self._onward, 0j
-        if not AGREEING[0] < ratio < AGREEING[1]:
-            return (
-                f"The picture moves {ratio:.2f} m for each metre that GNSS reports, so plants "
-                "may be miscounted and misplaced. Check `swath_m`, and that the camera looks down."
-            )
-        if abs(onward) > ENOUGH_M / 2 and onward.real < abs(onward) / 2:
-            edge = step.view.leading_edge(onward)
-            return f"Positions are off, as `forward` is wrong: the edge that leads is `{edge}`."
-        return None
+            return self._rig.swath_m
+        ratio, room = self._gnss_m / self._image_m, PLAINLY + self._drift_m / self._gnss_m
+        self._image_m = self._gnss_m = self._drift_m = 0.0
+        plain = abs(ratio - 1) > room and 0.1 <= self._rig.swath_m * ratio <= 10
+        return round(self._rig.swath_m * ratio, 2) if plain else self._rig.swath_m

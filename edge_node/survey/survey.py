@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 
 from edge_node.link.messages import Coverage, Finding, Place
-from edge_node.settings import Settings
+from edge_node.settings import Rig, Settings
 from edge_node.survey.coverage import Piece, Pieces, Sheet
 from edge_node.survey.plants import SAME_PLANT, Plants, Scored, Sighting, precise
 from edge_node.survey.position import Position
@@ -25,26 +25,31 @@ class Survey:
         self._findings, self._sheets = count(1), count(1)
         self._precise: deque[tuple[float, float, float]] = deque(maxlen=5_000)  # lat, lon, driven_m
         self._sheet: Sheet | None = None
-        self._start_stretch(0)
+        self._start_stretch(0, settings.rig)
 
-    def _start_stretch(self, number: int) -> None:
+    def _start_stretch(self, number: int, rig: Rig) -> None:
         self._stretch = number
-        self._route = Route(self._settings.rig)
+        self._route = Route(rig)
         self._plants = Plants(self._settings.field)
         self._cutter = Pieces()
         self._sightings: deque[Sighting] = deque()
         self._pieces: deque[Piece] = deque()
 
-    def advance(self, step: Step, scored: Scored | None) -> list[Finding | Coverage]:
+    def add_looks(self, step: Step, scored: Scored | None) -> None:
+        """Of the step that was last advanced to. Without looks its ground is unseen."""
+        if scored:
+            self._plants.add(step, scored)
+        self._pieces += self._cutter.cut(step, bool(scored))
+
+    def advance(self, step: Step) -> list[Finding | Coverage]:
         messages = []
         if step.pose.stretch != self._stretch:
             messages += self._release(None)
-            self._start_stretch(step.pose.stretch)
+            self._start_stretch(step.pose.stretch, step.view.rig)
         self._route.add(step)
-        if scored:
-            self._plants.add(step, scored)
-        if piece := self._cutter.add(step, bool(scored)):
-            self._pieces.append(piece)
+        self._cutter.gather(step)
+        if step.fault:
+            self._pieces += self._cutter.cut(step, scored=False)
         messages += self._release(step)
         sheet = self._sheet
         # A finding's row is derived from the way, so the way follows it at once.

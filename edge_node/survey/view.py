@@ -12,12 +12,13 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.settings import Rig
+from edge_node.settings import Edge, Rig
 from edge_node.survey.position import Points, Position, no_points
 
 P = TypeVar("P", complex, Points)
 PAUSED = "paused"  # a fault that is the driver's wish, and leaves no gap
-_IMAGE_TO_CART = {"up": 1j, "left": -1 + 0j, "down": -1j, "right": 1 + 0j}
+UNSCORED = "unscored"  # the picture was good, and the model failed
+_IMAGE_TO_CART: dict[Edge, complex] = {"up": 1j, "left": -1 + 0j, "down": -1j, "right": 1 + 0j}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class View:
         ahead = np.abs(points.real) / (abs(corner.real) + margin_m)
         return np.asarray(np.maximum(ahead, np.abs(points.imag) / (abs(corner.imag) + margin_m)))
 
-    def leading_edge(self, onward: complex) -> str:
+    def leading_edge(self, onward: complex) -> Edge:
         """What `forward` should be, for a cart that seems to go this way."""
         return max(
             _IMAGE_TO_CART, key=lambda edge: (onward / self._turn * _IMAGE_TO_CART[edge]).real

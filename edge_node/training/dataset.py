@@ -1,77 +1,182 @@
-"""Labelled images in class folders, and the variations that training draws from them."""
+"""From inspected examples to classes and sides."""
 
-from dataclasses import dataclass
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
-from numpy.typing import NDArray
+from scipy.cluster.hierarchy import DisjointSet
 
 from edge_node.errors import InputError
-from edge_node.inference.images import images_under, resize
+from edge_node.reports.spreadsheet import Spreadsheet
+from edge_node.tables import read_rows
+from edge_node.training.examples import RANK, Example, in_order
+from edge_node.training.recipe import Data
 
-Examples = list[tuple[Path, int]]
-NEIGHBOURS = 4  # consecutive shots are often of one plant, so they are held out together
+SPLIT = "split.csv"
+NEIGHBOURS = 4  # consecutive shots are often of one plant, even where they do not overlap
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Dataset:
-    classes: tuple[str, ...]
-    train: Examples
-    validation: Examples
+    classes: dict[str, tuple[str, ...]]  # with the labels that each is made of
+    examples: list[Example]  # each on its side, and labelled with its class
+    rater: str
+
+    def side(self, name: str) -> list[Example]:
+        return [example for example in self.examples if example.side == name]
+
+    def numbers(self, examples: Sequence[Example]) -> list[int]:
+        names = list(self.classes)
+        return [names.index(example.label) for example in examples]
 
 
-def read_dataset(folder: Path) -> Dataset:
-    """FOLDER/CLASS/ or FOLDER/train/CLASS/, less a fifth unless there is a FOLDER/val/CLASS/."""
-    train = _class_folders(folder / "train" if (folder / "train").is_dir() else folder)
-    if (folder / "train").is_dir() and (folder / "val").is_dir():
-        validation = _class_folders(folder / "val")
-        if unknown := sorted(validation.keys() - train.keys()):
-            raise InputError(f"{folder}: val has the classes {unknown}, which train lacks.")
-    else:
-        splits = {name: hold_out(paths) for name, paths in train.items()}
-        train, validation = ({name: parts[n] for name, parts in splits.items()} for n in (0, 1))
-        if few := [name for name, paths in validation.items() if not paths]:
-            raise InputError(f"{folder}: {few} have too few images. Each class needs five or more.")
-    classes = tuple(train)
-
-    def examples(images: dict[str, list[Path]]) -> Examples:
-        return [(path, classes.index(name)) for name, paths in images.items() for path in paths]
-
-    return Dataset(classes, examples(train), examples(validation))
+def of_rater(examples: Sequence[Example], rater: str | None) -> list[Example]:
+    raters = sorted({example.rater for example in examples})
+    if rater:
+        if chosen := [each for each in examples if each.rater.casefold() == rater.casefold()]:
+            return chosen
+        raise InputError(f"No label is by the rater `{rater}`. The raters are {raters}.")
+    if len({example.digest for example in examples}) < len(examples):
+        raise InputError(
+            f"Some images are labelled by several of {raters}. Choose one with --rater: a model "
+            "for each rater does better than one for their average."
+        )
+    return list(examples)
 
 
-def hold_out(paths: list[Path]) -> tuple[list[Path], list[Path]]:
-    """Four fifths to train on, and a fifth to validate on."""
-    run = max(1, min(NEIGHBOURS, len(paths) // 5))
-    held = [number // run % 5 == 4 for number in range(len(paths))]
-    return (
-        [path for path, out in zip(paths, held, strict=True) if not out],
-        [path for path, out in zip(paths, held, strict=True) if out],
-    )
+def make_dataset(
+    examples: Sequence[Example],
+    plan: Data,
+    rater: str | None,
+    held_out: Sequence[tuple[str, str]],
+    seed: int,
+) -> Dataset:
+    """`held_out` puts the images with such a year, variety or other fact on the test side."""
+    examples = _with_held_out(of_rater(examples, rater), held_out)
+    present = {example.label for example in examples}
+    wanted = plan.classes or {label: (label,) for label in in_order(present)}
+    names = {label.casefold(): name for name, labels in wanted.items() for label in labels}
+    if unused := in_order({label for label in present if label.casefold() not in names}):
+        log.info("The recipe trains on none of the images labelled %s.", ", ".join(unused))
+    # All are given a side, so that an unused grade is judged on plants that were not trained on.
+    sided = _with_sides(_one_side_each(examples), plan, seed)
+    sided = [
+        replace(each, label=names[each.label.casefold()])
+        for each in sided
+        if each.label.casefold() in names
+    ]
+    counts = Counter((example.label, example.side) for example in sided)
+    if len(wanted) < 2:
+        raise InputError(f"Every image is labelled {sorted(present)}. Two classes are the least.")
+    for name, labels in wanted.items():
+        if not counts[name, "train"]:
+            raise InputError(
+                f"No image is left to train the class `{name}` on. It takes the labels "
+                f"{list(labels)}, and the data has {in_order(present)}. `classes` under [data] in "
+                "the recipe says which labels make a class."
+            )
+        if not counts[name, "val"]:
+            log.warning("`%s` has too few images, or groups of them, for any to validate on.", name)
+    if not any(side == "val" for _, side in counts):
+        raise InputError("Too few images, or groups of them, to hold any out. Give five a class.")
+    return Dataset(wanted, sided, rater or "")
 
 
-def _class_folders(folder: Path) -> dict[str, list[Path]]:
-    folders = [path for path in sorted(folder.iterdir()) if not path.name.startswith(".")]
-    classes = {path.name: images for path in folders if (images := images_under(path))}
-    if len(classes) < 2:
-        raise InputError(f"{folder}: needs a folder of images for each of two or more classes.")
-    return classes
+def write_split(folder: Path, examples: Sequence[Example]) -> None:
+    with (folder / SPLIT).open("w", encoding="utf-8", errors="replace", newline="") as file:
+        sheet = Spreadsheet(file)
+        sheet.write(["file", "class", "split", "digest"])
+        for example in examples:
+            sheet.write([example.path.name, example.label, example.side, f"#{example.digest}"])
 
 
-def vary(tile: NDArray[np.uint8], rng: np.random.Generator, jitter: float) -> NDArray[np.uint8]:
-    """The same ground from another direction, in other light, through a coarser camera."""
-    side = len(tile)
-    if rng.random() < 0.3:
-        coarse = int(side * rng.uniform(0.35, 0.9))
-        tile = resize(resize(tile, (coarse, coarse)), (side, side))
-    turned = np.rot90(tile, int(rng.integers(4)))
-    return relight(np.ascontiguousarray(turned[:: rng.choice([-1, 1])]), rng, jitter)
+def read_split(folder: Path) -> dict[str, str]:
+    """The side that each image was on when this model was trained, by digest."""
+    if not (folder / SPLIT).exists():
+        return {}
+    rows = read_rows(folder / SPLIT, ("split", "digest"), {}, "not as training wrote it.")
+    return {cells["digest"].lstrip("#"): cells["split"] for _, cells in rows}
 
 
-def relight(image: NDArray[np.uint8], rng: np.random.Generator, jitter: float) -> NDArray[np.uint8]:
-    exposure, saturation = 1 + rng.uniform(-jitter, jitter, 2)
-    balance = 1 + rng.uniform(-jitter, jitter, (3, 1)) / 3
-    mix = exposure * balance * (saturation * np.eye(3) + (1 - saturation) / 3)
-    haze = np.full((3, 1), rng.uniform(-60, 60) * jitter)
-    return np.asarray(cv2.transform(image, np.hstack([mix, haze])))
+def _with_held_out(examples: list[Example], held_out: Sequence[tuple[str, str]]) -> list[Example]:
+    for fact, value in held_out:
+        values = [example.facts.get(fact.lower(), "") for example in examples]
+        held = [other.casefold() == value.casefold() for other in values]
+        if not any(held):
+            known = sorted(set(values) - {""})
+            raise InputError(f"--hold-out: no image has the {fact} `{value}`; there are {known}.")
+        examples = [
+            replace(example, side="test") if out else example
+            for example, out in zip(examples, held, strict=True)
+        ]
+    return examples
+
+
+def _one_side_each(examples: Sequence[Example]) -> list[Example]:
+    """A group that was given two sides keeps only what is on the more guarded one."""
+    sides: defaultdict[str, str] = defaultdict(str)
+    for example in examples:
+        sides[example.group] = max(sides[example.group], example.side, key=RANK.index)
+    leaks = [each for each in examples if each.side not in ("", sides[each.group])]
+    if leaks:
+        log.warning(
+            "Left out %d images that are copies of a held-out one, or of its group, such as %s.",
+            *(len(leaks), leaks[0].path),
+        )
+    return [replace(e, side=sides[e.group]) for e in examples if e.side in ("", sides[e.group])]
+
+
+def _with_sides(examples: list[Example], plan: Data, seed: int) -> list[Example]:
+    """A run has one day's light and one field's soil, so it stays whole if there are enough."""
+    if not any("run" in example.facts for example in examples):
+        return _drawn(examples, plan, seed)
+    together = DisjointSet([example.group for example in examples])
+    firsts: dict[str, str] = {}
+    for example in examples:
+        if run := example.facts.get("run"):
+            together.merge(firsts.setdefault(run, example.group), example.group)
+    by_run = _drawn([replace(each, group=together[each.group]) for each in examples], plan, seed)
+    by_plant = _drawn(examples, plan, seed)
+    if {(e.label, e.side) for e in by_run} >= {(e.label, e.side) for e in by_plant}:
+        return by_run
+    log.warning("There are too few runs to hold one out whole, so validation flatters the model.")
+    return by_plant
+
+
+def _drawn(examples: list[Example], plan: Data, seed: int) -> list[Example]:
+    """The sides that the data lacks are drawn, group by group, in like shares of each stratum."""
+    given = {example.side for example in examples}
+    shares = {"test": plan.test, "val": plan.validation}
+    shares = {side: share for side, share in shares.items() if side not in given}
+    free = [example for example in examples if example.side in ("", "train")]
+    strata = [(e.label, *(e.facts.get(fact, "") for fact in plan.stratify)) for e in free]
+    totals, sizes = Counter(strata), Counter(example.group for example in free)
+    bundles: defaultdict[object, list[int]] = defaultdict(list)
+    alone: Counter[object] = Counter()
+    for number, (example, stratum) in enumerate(zip(free, strata, strict=True)):
+        if sizes[example.group] > 1:
+            bundles[example.group].append(number)
+        else:
+            bundles[
+                stratum, alone[stratum] // np.clip(totals[stratum] // 20, 1, NEIGHBOURS)
+            ].append(number)
+            alone[stratum] += 1
+    taken: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
+    sides: dict[str, str] = {}
+    order = list(bundles.values())
+    for bundle in (order[number] for number in np.random.default_rng(seed).permutation(len(order))):
+        adds = Counter(strata[number] for number in bundle)
+        for side, share in shares.items():
+            # A side takes a bundle that brings it nearer to its share, but not the last of a kind.
+            lacks = {stratum: share * totals[stratum] - taken[side][stratum] for stratum in adds}
+            gain = sum((abs(lacks[s]) - abs(lacks[s] - n)) / totals[s] for s, n in adds.items())
+            spare = all(sum(t[s] for t in taken.values()) + n < totals[s] for s, n in adds.items())
+            if gain > 0 and spare:
+                taken[side] += adds
+                sides |= {free[number].group: side for number in bundle}
+                break
+    return [replace(e, side=sides.get(e.group) or e.side or "train") for e in examples]

@@ -1,131 +1,220 @@
-"""Fine-tune a timm network on a data set, and export it as a model folder."""
+"""The one training loop. Each step draws from a seed of its own, so it can resume at any step."""
 
 import copy
+import io
 import logging
 import math
-import warnings
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-import msgspec
 import numpy as np
-import onnx
-import timm
 import torch
 from numpy.typing import NDArray
-from safetensors.torch import save
+from torch.nn import functional
 
-from edge_node.errors import InputError
-from edge_node.inference.images import read_tile
-from edge_node.inference.importing import Normalisation, import_network
-from edge_node.inference.model import WEIGHTS, Card, Model, require_free
-from edge_node.training.dataset import Dataset, Examples, vary
-from edge_node.training.recipe import Recipe, Training
+from edge_node.errors import InputError, StoppedError
+from edge_node.files import write_whole
+from edge_node.threads import ahead
+from edge_node.training.augment import vary
+from edge_node.training.lesson import DEVICE, Lesson
+from edge_node.training.network import Network
+from edge_node.training.probe import fit_head
+from edge_node.training.recipe import Augment, Training
 
-OPSET = 18  # TensorRT 10.3 reads 17 to 20
+SAVE_S = 120.0
+CYCLE_EPOCHS = 10  # of triangular2
 log = logging.getLogger(__name__)
 
 
-def train(data: Dataset, recipe: Recipe, folder: Path, progress: Callable[[float], None]) -> Model:
-    require_free(folder)
-    settings = recipe.training
-    facts = msgspec.structs.asdict(recipe.facts) | {
-        "name": folder.resolve().name,
-        "classes": data.classes,
-        "input_px": settings.input_px,
-    }
-    try:
-        msgspec.convert(facts, Card)
-    except msgspec.ValidationError as error:
-        raise InputError(f"The recipe does not fit the data: {error}. Set `healthy`.") from error
-    if not timm.is_model(settings.architecture):
-        raise InputError(f"timm has no architecture `{settings.architecture}`. Correct the recipe.")
+@dataclass
+class _State:
+    """With the network and the optimiser, all that is needed to go on."""
 
-    torch.manual_seed(settings.seed)
-    network = timm.create_model(
-        settings.architecture, pretrained=settings.pretrained, num_classes=len(data.classes)
-    )
-    network, accuracy = _fit(network, data, settings, progress)
-    facts["accuracy"] = {"validation_mean_recall": round(accuracy, 4)}
-    model = import_network(_export(network, settings.input_px), folder, facts)
-    weights = {name: tensor.contiguous() for name, tensor in network.state_dict().items()}
-    (folder / WEIGHTS).write_bytes(save(weights, {"architecture": settings.architecture}))
-    return model
+    start: dict[str, Any]  # the weights that every learning rate starts from
+    best: dict[str, Any] = field(default_factory=dict)
+    best_score: float = -math.inf
+    rate: int = 0
+    step: int = 0
+    mark: float = -math.inf  # the score that the next gain is measured from
+    stale_epochs: int = 0
 
 
-def _fit(
-    network: torch.nn.Module, data: Dataset, settings: Training, progress: Callable[[float], None]
-) -> tuple[torch.nn.Module, float]:
-    """The network at its best epoch, on the CPU, and its mean recall on the validation images."""
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    rng = np.random.default_rng(settings.seed)
-    batches = math.ceil(len(data.train) / settings.batch)
-    steps = settings.epochs * batches
-    optimiser = torch.optim.AdamW(
-        network.parameters(), settings.learning_rate, weight_decay=settings.weight_decay
-    )
-    schedule = torch.optim.lr_scheduler.LambdaLR(
-        optimiser, lambda step: min((step + 1) / (0.05 * steps + 1), 1 - step / steps)
-    )
-    best = (network, -1.0)
-    for epoch in range(settings.epochs):
-        network.train()
-        for number, chosen in enumerate(np.array_split(rng.permutation(len(data.train)), batches)):
-            paths, labels = zip(*(data.train[index] for index in chosen), strict=True)
-            tiles = [
-                vary(read_tile(path, settings.input_px), rng, settings.colour_jitter)
-                for path in paths
-            ]
-            loss = torch.nn.functional.cross_entropy(
-                network(_normalised(tiles, device)),
-                torch.tensor(labels, device=device),
-                label_smoothing=settings.label_smoothing,
-            )
-            optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
-            optimiser.step()
-            schedule.step()
-            progress((epoch * batches + number + 1) / steps)
-        recall = _mean_recall(network.eval(), data.validation, settings, device)
-        log.info("Epoch %d: mean recall on the validation images is %.3f.", epoch + 1, recall)
-        if recall >= best[1]:
-            best = (copy.deepcopy(network).cpu(), recall)
-    return best
+class Loop:
+    def __init__(self, network: Network, lesson: Lesson, how: Training, augment: Augment) -> None:
+        self._network, self._lesson, self._how, self._augment = network, lesson, how, augment
+        network.to(DEVICE, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        torch.use_deterministic_algorithms(DEVICE == "cuda", warn_only=True)
+        self._layers = [m for m in network.trunk.modules() if list(m.parameters(recurse=False))]
+        self._images = how.images_per_epoch or len(lesson.train)
+        self._batches = max(1, min(math.ceil(self._images / how.batch), self._images // 2))
+        self._steps = (how.head_epochs + how.epochs) * self._batches
+        counts = np.bincount(lesson.classes[lesson.train])
+        self._rarity = counts.sum() / len(counts) / np.maximum(counts, 1)
 
+    def fit(
+        self, checkpoint: Path | None, progress: Callable[[float], None], stop: threading.Event
+    ) -> None:
+        """Leaves the network with its best weights."""
+        how, optimiser = self._how, self._optimiser()
+        if checkpoint and checkpoint.exists():
+            saved = torch.load(checkpoint, DEVICE, weights_only=True)
+            state = _State(**saved["state"])
+            self._network.load_state_dict(saved["network"])
+            optimiser.load_state_dict(saved["optimiser"])
+            log.info("Resuming in epoch %d.", state.step // self._batches + 1)
+        else:
+            if how.probe:
+                fit_head(self._network, self._lesson, how)
+            state = _State(copy.deepcopy(self._network.state_dict()))
+            state.best = state.start
+        saved_s, whole = -math.inf, self._steps * len(how.learning_rates)
+        while state.rate < len(how.learning_rates):
+            with closing(ahead(self._drawn(state.step), 3)) as batches:
+                for images, numbers in batches:
+                    self._learn(images, numbers, optimiser, state)
+                    progress((state.rate * self._steps + state.step) / whole)
+                    if state.step % self._batches == 0 and not self._validate(state):
+                        break
+                    if checkpoint and (stop.is_set() or time.monotonic() - saved_s > SAVE_S):
+                        self._save(checkpoint, optimiser, state)
+                        saved_s = time.monotonic()
+                    if stop.is_set():
+                        raise StoppedError(
+                            "Stopped." + " The same command goes on from here." * bool(checkpoint)
+                        )
+            state = _State(state.start, state.best, state.best_score, state.rate + 1)
+            self._network.load_state_dict(state.start)
+            optimiser = self._optimiser()
+        self._network.load_state_dict(state.best)
 
-@torch.inference_mode()
-def _mean_recall(
-    network: torch.nn.Module, examples: Examples, settings: Training, device: str
-) -> float:
-    answers: list[int] = []
-    for at in range(0, len(examples), settings.batch):
-        tiles = [
-            read_tile(path, settings.input_px) for path, _ in examples[at : at + settings.batch]
-        ]
-        answers += network(_normalised(tiles, device)).argmax(1).tolist()
-    labels = np.array([label for _, label in examples])
-    return float(np.mean([np.mean(np.array(answers)[labels == n] == n) for n in set(labels)]))
+    def scores(self) -> dict[str, float]:
+        """On the validation images."""
+        lesson = self._lesson
+        outputs = lesson.outputs(self._network, lesson.validation, self._how.bfloat16)
+        truth = lesson.classes[lesson.validation]
+        right = lesson.answers(outputs) == truth
+        return {
+            "accuracy": float(right.mean()),
+            "mean_recall": float(np.mean([right[truth == number].mean() for number in set(truth)])),
+            "loss": float(self._loss(torch.tensor(outputs), lesson.validation, 0.0)),
+        }
 
-
-def _normalised(tiles: list[NDArray[np.uint8]], device: str) -> torch.Tensor:
-    usual = Normalisation()
-    mean, std = (torch.tensor(values, device=device) * 255 for values in (usual.mean, usual.std))
-    return ((torch.from_numpy(np.stack(tiles)).to(device) - mean) / std).permute(0, 3, 1, 2)
-
-
-def _export(network: torch.nn.Module, input_px: int) -> onnx.ModelProto:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", FutureWarning)  # torch's, about its own insides
-        program = torch.onnx.export(
-            network,
-            (torch.zeros(2, 3, input_px, input_px),),
-            dynamic_shapes=({0: "batch"},),
-            opset_version=OPSET,
-            verbose=False,
+    def _optimiser(self) -> torch.optim.Optimizer:
+        how, groups = self._how, []
+        layers = [*self._layers[round(how.frozen * len(self._layers)) :], self._network.head]
+        known = set()
+        for layer, share in zip(
+            layers[::-1], np.geomspace(1, how.first_layer_rate, len(layers)), strict=True
+        ):
+            for weights in layer.parameters(recurse=False):
+                decay = how.weight_decay if weights.ndim > 1 else 0.0
+                if weights not in known:
+                    groups.append(
+                        {"params": [weights], "share": float(share), "weight_decay": decay}
+                    )
+                known.add(weights)
+        if how.optimiser == "sgd":
+            return torch.optim.SGD(groups, momentum=0.9)
+        return (torch.optim.Adam if how.optimiser == "adam" else torch.optim.AdamW)(
+            groups, fused=True
         )
-    assert program is not None
-    exported: onnx.ModelProto = program.model_proto
-    for node in exported.graph.node:  # these hold stack traces, with the trainer's own paths
-        del node.metadata_props[:]
-    return exported
+
+    def _drawn(self, first: int) -> Iterator[tuple[torch.Tensor, NDArray[np.int64]]]:
+        lesson, how = self._lesson, self._how
+        for epoch in range(first // self._batches, self._steps // self._batches):
+            rng = np.random.default_rng([how.seed, epoch])
+            if how.balance == "sampling":
+                odds = self._rarity[lesson.classes[lesson.train]]
+                order = rng.choice(lesson.train, self._images, p=odds / odds.sum())
+            else:
+                order = np.resize(rng.permutation(lesson.train), self._images)
+            for step, numbers in enumerate(
+                np.array_split(order, self._batches), epoch * self._batches
+            ):
+                if step >= first:
+                    rng = np.random.default_rng([how.seed, epoch, step + 1])
+                    varied = partial(vary, rng=rng, how=self._augment)
+                    yield lesson.tensor([varied(lesson.read(n)) for n in numbers.tolist()]), numbers
+
+    def _learn(
+        self,
+        images: torch.Tensor,
+        numbers: NDArray[np.int64],
+        optimiser: torch.optim.Optimizer,
+        state: _State,
+    ) -> None:
+        how, head_only = self._how, state.step < self._how.head_epochs * self._batches
+        frozen = len(self._layers) if head_only else round(how.frozen * len(self._layers))
+        self._network.train()
+        for depth, layer in enumerate(self._layers):
+            layer.training = depth >= frozen  # or a frozen layer's statistics would still move
+            for weights in layer.parameters(recurse=False):
+                weights.requires_grad = depth >= frozen
+        for group in optimiser.param_groups:
+            group["lr"] = how.learning_rates[state.rate] * self._pace(state.step) * group["share"]
+        torch.manual_seed(how.seed * 10**9 + state.step)
+        with torch.autocast(DEVICE, torch.bfloat16, how.bfloat16):
+            outputs = self._network(images)
+        loss = self._loss(outputs, numbers, how.label_smoothing)
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        optimiser.step()
+        state.step += 1
+
+    def _pace(self, step: int) -> float:
+        if self._how.schedule == "linear":
+            return min((step + 1) / (0.05 * self._steps + 1), 1 - step / self._steps)
+        if self._how.schedule == "triangular2":
+            cycle, phase = divmod(step / self._batches / CYCLE_EPOCHS, 1)
+            return float(0.1 + 0.9 * (1 - abs(2 * phase - 1)) / 2**cycle)
+        return 1.0
+
+    def _loss(
+        self, outputs: torch.Tensor, numbers: NDArray[np.int64], smoothing: float
+    ) -> torch.Tensor:
+        targets = torch.tensor(self._lesson.targets(numbers), device=outputs.device)
+        if self._lesson.grades:
+            losses = (outputs - targets).abs()[:, 0]
+        else:
+            losses = functional.cross_entropy(
+                outputs, targets, reduction="none", label_smoothing=smoothing
+            )
+        if self._how.balance == "weights":
+            weights = torch.tensor(self._rarity[self._lesson.classes[numbers]]).to(losses)
+            return (losses * weights).sum() / weights.sum()
+        return losses.mean()
+
+    def _validate(self, state: _State) -> bool:
+        """Keeps the weights if they are the best so far. False where going on is of no use."""
+        how, scores, epoch = self._how, self.scores(), state.step // self._batches
+        rate = how.learning_rates[state.rate]
+        if not math.isfinite(scores["loss"]):
+            if state.rate + 1 == len(how.learning_rates) and state.best_score == -math.inf:
+                raise InputError(f"Training diverged at a learning rate of {rate}. Lower it.")
+            log.warning("Training diverged at a learning rate of %g.", rate)
+            return False
+        log.info(
+            "Epoch %d at a learning rate of %g: accuracy %.3f, mean recall %.3f and loss %.3f in "
+            "validation.",
+            *(epoch, rate, *scores.values()),
+        )
+        score = -scores["loss"] if how.keep in ("loss", "last") else scores[how.keep]
+        if score >= state.best_score and (how.keep != "last" or state.step == self._steps):
+            state.best, state.best_score = copy.deepcopy(self._network.state_dict()), score
+        if score > state.mark + how.least_gain or epoch <= how.head_epochs:
+            state.mark, state.stale_epochs = max(score, state.mark), 0
+        else:
+            state.stale_epochs += 1
+        return how.keep == "last" or state.stale_epochs < (how.patience or math.inf)
+
+    def _save(self, checkpoint: Path, optimiser: torch.optim.Optimizer, state: _State) -> None:
+        saved, file = {"state": vars(state), "network": self._network.state_dict()}, io.BytesIO()
+        torch.save(saved | {"optimiser": optimiser.state_dict()}, file)
+        checkpoint.parent.mkdir(parents=True, exist_ok=True)
+        write_whole(checkpoint, file.getvalue())

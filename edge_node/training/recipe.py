@@ -1,36 +1,80 @@
-"""A recipe: what to train, how, and what its card will say. The project's own are in models/."""
+"""A recipe: what to train, how, and what its card will say. docs/training.md describes each key."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from msgspec import Meta
+import msgspec
+from msgspec import Meta, field
 
 from edge_node.bundled import MODELS
 from edge_node.errors import InputError
-from edge_node.inference.model import TILE_M, GroundSize
-from edge_node.settings import Section, Threshold, read_toml
+from edge_node.inference.model import TILE_M, GroundSize, InputSize
+from edge_node.settings import Section, Threshold, checked, read_toml
 
-Count = Annotated[int, Meta(ge=1)]
+Count = Annotated[int, Meta(ge=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+Kept = Annotated[float, Meta(gt=0, le=1)]
+Rate = Annotated[float, Meta(gt=0)]
+
+
+class Network(Section, frozen=True):
+    architecture: str
+    pretrained: bool = True
+    input_px: InputSize = 224
+    input_height_px: InputSize | None = None
+    mean_size: bool = False
+    centre_crop: bool = False
+    normalise: Literal["weights", "imagenet", "data"] = "weights"
+    ordinal: bool = False
+
+
+class Data(Section, frozen=True):
+    classes: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    validation: Annotated[float, Meta(gt=0, le=0.5)] = 0.2
+    test: Annotated[float, Meta(ge=0, lt=0.5)] = 0.0
+    stratify: tuple[str, ...] = ()
+
+
+class Augment(Section, frozen=True):
+    flips: Literal["none", "horizontal", "both"] = "none"
+    turns: Literal["none", "half", "quarter"] = "none"
+    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 0.0
+    crop: tuple[Kept, Kept] = (1.0, 1.0)
+    colour: Share = 0.0
+    coarse: Share = 0.0
 
 
 class Training(Section, frozen=True):
-    architecture: str
-    pretrained: bool = True
-    input_px: Annotated[int, Meta(ge=8, le=1024)] = 224
+    probe: bool = False
+    head_epochs: Count = 0
     epochs: Count = 10
+    images_per_epoch: Annotated[int, Meta(ge=2)] | None = None
     batch: Annotated[int, Meta(ge=2)] = 32
-    learning_rate: Annotated[float, Meta(gt=0)] = 1e-3
-    weight_decay: Share = 0.05
+    optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
+    learning_rates: Annotated[tuple[Rate, ...], Meta(min_length=1)] = (1e-3,)
+    schedule: Literal["linear", "constant", "triangular2"] = "linear"
+    weight_decay: Share = 0.0
+    frozen: Share = 0.0
+    first_layer_rate: Kept = 1.0
     label_smoothing: Share = 0.0
-    colour_jitter: Share = 0.2
-    seed: Annotated[int, Meta(ge=0)] = 0
+    balance: Literal["none", "weights", "sampling"] = "none"
+    keep: Literal["accuracy", "mean_recall", "loss", "last"] = "mean_recall"
+    patience: Annotated[int, Meta(ge=1)] | None = None
+    least_gain: Annotated[float, Meta(ge=0)] = 0.0
+    bfloat16: bool = False
+    seed: Count = 0
+
+    def __post_init__(self) -> None:
+        if not (self.probe or self.head_epochs or self.epochs):
+            raise ValueError("without a probe or an epoch nothing is trained")
 
 
 class Facts(Section, frozen=True):
     """Copied to the card."""
 
-    healthy: tuple[str, ...] = ("healthy",)
+    healthy: tuple[str, ...] = ()
+    whole_photograph: bool = False
     tile_m: GroundSize = TILE_M
     symptom_m: GroundSize = TILE_M
     threshold: Threshold = 0.5
@@ -39,13 +83,30 @@ class Facts(Section, frozen=True):
 
 
 class Recipe(Section, frozen=True):
-    training: Training
+    network: Network
+    data: Data = Data()
+    augment: Augment = Augment()
+    training: Training = Training()
     facts: Facts = Facts()
 
 
-def load_recipe(name: str) -> Recipe:
+def load_recipe(name: str, changes: Sequence[str] = ()) -> Recipe:
+    """Each change is a line of TOML, such as `training.epochs = 3`."""
     bundled = {path.stem: path for path in MODELS.glob("*.toml")}
     path = bundled.get(name, Path(name))
     if not path.is_file():
         raise InputError(f"{name}: no such recipe. Give a TOML file, or one of {sorted(bundled)}.")
-    return read_toml(path, Recipe)
+    tables = msgspec.to_builtins(read_toml(path, Recipe))
+    for change in changes:
+        key, _, text = change.partition("=")
+        table, _, key = key.strip().partition(".")
+        try:
+            value = msgspec.toml.decode(f"value = {text}")["value"]
+        except msgspec.DecodeError:
+            value = text.strip()  # a word needs no quotes
+        if not (key and text):
+            raise InputError(
+                f"--set {change}: write it as TABLE.KEY=VALUE, like training.epochs=3."
+            )
+        tables.setdefault(table, {})[key] = value
+    return checked(tables, Recipe, "--set")

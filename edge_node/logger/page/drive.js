@@ -5,7 +5,7 @@ import { siren } from "./sound.js";
 import { ask, events, state } from "./sync.js";
 
 const SILENT_S = 4, UNSEEN_MS = 6000, SIREN_MS = 3000;
-const FAULTS = { missing: "No picture", frozen: "The picture is frozen" };
+const FAULTS = { missing: "No picture", frozen: "The picture is frozen", unscored: "The model has failed" };
 const unseen = new Map(); // by cart: its count of metres, and when that last rose
 let carts = [], sirenAt = -Infinity, lostAt;
 let driving = sessionStorage.getItem("driving"); // only a phone that has shown this view sounds alarms
@@ -19,7 +19,7 @@ export function alarms() {
     if (status.mode !== "surveying") return [];
     if (status.fault) return [`STOP. ${FAULTS[status.fault] ?? `The picture is ${status.fault}`}: ground goes unseen.`];
     if (performance.now() - unseen.get(status.node).at < UNSEEN_MS) return ["SLOW DOWN. Ground is going unseen."];
-    return [];
+    return status.behind ? ["SLOW DOWN. The node is falling behind."] : [];
   });
 }
 
@@ -50,7 +50,7 @@ function panel(node) {
 
   function update({ status }) {
     const order = (mode, field) => ask("/api/orders", { node, mode, field }).catch((error) => toast(error.message));
-    fill(title, `${node}: ${status.mode}`, status.outside && h("mark", null, "outside the boundary"));
+    fill(title, `${node}: ${status.mode}`, status.outside && h("mark", null, "outside the boundary"), status.notices.map((notice) => h("mark", null, notice)));
     if (status.preview) preview.src = `data:image/jpeg;base64,${status.preview}`;
     else preview.removeAttribute("src");
     const names = state.fields.map(({ field }) => [field.id, field.name]);

@@ -1,0 +1,1 @@
+"""Faults, injected into real processes on loopback. `make soak` runs them all."""

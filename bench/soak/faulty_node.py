@@ -1,0 +1,31 @@
+"""`edge-node`, with two faults that files in the working folder switch on."""
+
+import time
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from edge_node.cli.main import main
+from edge_node.inference.onnx_runtime import OnnxRuntime
+
+MODEL_FAILS, CLOCK = Path("model-fails"), Path("clock")
+_logits, _time = OnnxRuntime.logits, time.time
+
+
+def _failing_logits(*arguments: Any) -> Any:
+    if MODEL_FAILS.exists():
+        raise RuntimeError("an injected failure")
+    return _logits(*arguments)
+
+
+def _wrong_time() -> float:
+    """The file holds the seconds by which the system's date is out."""
+    return _time() + float(CLOCK.read_text() or 0)
+
+
+if __name__ == "__main__":
+    with (
+        mock.patch.object(OnnxRuntime, "logits", _failing_logits),
+        mock.patch("time.time", _wrong_time),
+    ):
+        main()

@@ -1,0 +1,217 @@
+"""edge-node beside its peers and its limits, on the same drives and model. See docs/performance.md."""
+
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bench.drives import EDGE_NODE, Timed, Way, arguments, render, replay, timed
+from bench.models import main_model
+from edge_node.camera.recordings import find_recordings
+from edge_node.inference.model import TILE_M
+from edge_node.settings import Rig
+from edge_node.survey.view import View
+from edge_node.threads import CORES
+
+VIDEO = "--video --passes 1 --length"
+DRIVES = {
+    "photos": "--length 45",
+    "photos-closed": "--length 45 --closed",
+    "photos-4kmh": "--length 45 --kmh 4",
+    "1080p-2kmh": f"{VIDEO} 30",
+    "1080p-4kmh": f"{VIDEO} 50 --kmh 4",
+    "4k-2kmh": f"{VIDEO} 12 --size 3840x2160",
+    "4k-4kmh": f"{VIDEO} 20 --size 3840x2160 --kmh 4",
+}
+LOSS = [f"--length 28 --kmh 4 --abnormal 0.21 {canopy}" for canopy in ("", "--closed") * 2]
+TRIAL_FRAMES, NEAR_M = 6, 0.27
+
+
+@dataclass(frozen=True)
+class Peers:
+    """They get only as many frames as one look at all ground needs, chosen from the true way."""
+
+    drive: Path
+    model: Path
+    view: View
+    numbers: list[int]
+    times_s: list[float]
+
+    @staticmethod
+    def on(drive: Path, model: Path) -> "Peers":
+        (recording,), way = find_recordings([drive / "DCIM"]), Way(drive)
+        frames = recording.frames(None, None, 1)
+        first = next(frames)
+        assert first.picture
+        view, times_s = (
+            View(Rig(), first.picture.size_wh),
+            [0, *(frame.clock_s for frame in frames)],
+        )
+        driven_m, numbers = np.interp(times_s, way.times_s, way.driven_m), [0]
+        while numbers[-1] < len(times_s) - 1:
+            reach = np.searchsorted(driven_m, driven_m[numbers[-1]] + view.size_m[0], "right") - 1
+            numbers.append(max(int(reach), numbers[-1] + 1))
+        return Peers(drive, model, view, numbers, [times_s[number] for number in numbers])
+
+    def run(
+        self, name: str, workers: int = 1, frames: int | None = None
+    ) -> tuple[Timed, dict[str, Any]]:
+        options = (
+            self.model,
+            self.drive / "DCIM",
+            self.numbers[:frames],
+            round(TILE_M / self.view.m_per_px),
+            workers,
+        )
+        done = timed(sys.executable, "-m", "bench.peers", name, *options)
+        return done, json.loads(done.stdout.splitlines()[-1])
+
+    def best_workers(self, name: str) -> int:
+        return min(
+            {1, CORES}, key=lambda workers: self.run(name, workers, TRIAL_FRAMES)[1]["seconds"]
+        )
+
+    def judged(self, flags: list[list[list[float]]]) -> str:
+        """Flagged tiles are placed by the true way, and each counts for the nearest plant."""
+        way = Way(self.drive)
+        tiles = np.array(
+            [
+                way.place(s, self.view.on_cart(complex(*at)))
+                for s, some in zip(self.times_s, flags, strict=True)
+                for at in some
+            ],
+            complex,
+        )
+        apart_m = np.abs(tiles[:, None] - way.plants)
+        near = apart_m[:, way.sick] < NEAR_M
+        false = set(apart_m[~near.any(1)].argmin(1).tolist())
+        return f"{near.any(0).sum()}/{way.sick.sum()} found, {len(false)} false"
+
+
+def side_by_side(shared: Path, drive: Path, model: Path) -> None:
+    """Our time is the whole command's. Theirs leaves out their start-up."""
+    peers, driven_m = (
+        Peers.on(drive, model),
+        json.loads((drive / "drive.json").read_text())["driven_m"],
+    )
+    seconds = {}
+
+    def show(name: str, done: Timed, spent_s: float, more: str = "") -> None:
+        seconds[name] = spent_s
+        print(
+            f"  {name:<12}{3.6 * driven_m / spent_s:6.1f} km/h{done.peak_mb:6.0f} MB  {more}",
+            flush=True,
+        )
+
+    for name in ("sahi", "supervision"):
+        done, figures = peers.run(name, workers := peers.best_workers(name))
+        facts = f"{peers.judged(figures['flags'])}; starts in {figures['ready'] - done.started:.1f} s; {workers} workers"
+        show(name, done, figures["seconds"], facts)
+    done, figures = peers.run("paper", frames=TRIAL_FRAMES)
+    show(
+        "paper",
+        done,
+        figures["seconds"] * len(peers.numbers) / TRIAL_FRAMES,
+        f"from {TRIAL_FRAMES} frames",
+    )
+    done, figures = peers.run("decoder")
+    show("decoder", done, figures["seconds"])
+    done, ours = sorted(
+        (replay(shared, drive, model) for _ in range(3)), key=lambda pair: pair[0].seconds
+    )[1]
+    show(
+        "edge-node",
+        done,
+        done.seconds,
+        f"{ours['found']}/{ours['abnormal_plants']} found, {ours['false_flags']} false",
+    )
+    print(
+        f"  {min(seconds['sahi'], seconds['supervision']) / done.seconds:.2f} times the best peer, "
+        f"{seconds['paper'] / done.seconds:.1f} times the paper, {seconds['decoder'] / done.seconds:.0%} of the decoder\n"
+        f"  {ours['frames']} frames, {ours['screened_tiles']} tiles screened, {ours['tiles']} scored; {ours['timings']}"
+    )
+
+
+def exhaustive(shared: Path, drive: Path, model: Path) -> None:
+    """On the peers' frames alone."""
+    peers, files = Peers.on(drive, model), sorted(drive.glob("DCIM/*/*"))
+    with tempfile.TemporaryDirectory() as temporary:
+        same = Path(
+            shutil.copytree(drive, Path(temporary, "drive"), ignore=shutil.ignore_patterns("*.JPG"))
+        )
+        for number in peers.numbers:
+            (same / files[number].relative_to(drive)).symlink_to(files[number].resolve())
+        done, ours = replay(shared, same, model, "--exhaustive")
+    rates = {"edge-node": ours["tiles"] / done.seconds}
+    for name in ("engine", "sahi", "supervision"):
+        _, figures = peers.run(name, CORES, 20)
+        rates[name] = figures["tiles"] / figures["seconds"]
+    for name, rate in rates.items():
+        print(f"  {name:<12}{rate:6.0f} tiles/s, {rate / rates['engine']:.0%} of the engine")
+
+
+def loss(shared: Path, drives: list[Path], model: Path) -> None:
+    keys = ("abnormal_plants", "found", "duplicates", "false_flags")
+    for name, options in (("default", ()), ("exhaustive", ("--exhaustive",))):
+        counts = [replay(shared, drive, model, *options)[1] for drive in drives]
+        print(
+            f"  {name:<12}", *(f"{sum(c[key] for c in counts)} {key};" for key in keys), flush=True
+        )
+
+
+def start_and_memory(shared: Path, keep: Path, seed: int, model: Path) -> None:
+    for length_m in (9, 110):
+        render(
+            shared,
+            drive := keep / f"memory-{length_m}-{seed}",
+            f"--length {length_m} --kmh 4 --size 2000x1500 --seed {seed}",
+        )
+        done, ours = replay(shared, drive, model)
+        print(f"  {ours['driven_m']:.0f} m of driving: {done.peak_mb:.0f} MB")
+    with tempfile.TemporaryDirectory() as out:
+        photo = min(drive.glob("DCIM/*/*"))
+        spent = [
+            timed(*EDGE_NODE, "replay", photo, "--model", model, "--out", f"{out}/{n}").seconds
+            for n in range(3)
+        ]
+    print(f"  a replay of one frame, from start to report: {np.median(spent):.2f} s")
+    print(f"  --help: {np.median([timed(*EDGE_NODE, '--help').seconds for _ in range(5)]):.2f} s")
+
+
+def main() -> None:
+    parser, parts = arguments(__doc__, 7000), [*DRIVES, "exhaustive", "loss", "start"]
+    parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
+    parser.add_argument(
+        "--model", type=Path, help="by default an EfficientNet-B0 and its screen are trained"
+    )
+    options = parser.parse_args()
+    shared, keep, model = (
+        options.shared,
+        options.keep,
+        options.model or main_model(options.shared, options.keep),
+    )
+
+    def drive(name: str, settings: str, number: int) -> Path:
+        seed = options.seed + number
+        render(shared, path := Path(keep / f"{name}-{seed}"), f"{settings} --seed {seed}")
+        return path
+
+    for part in options.parts:
+        print(part, flush=True)
+        if part in DRIVES:
+            side_by_side(shared, drive(part, DRIVES[part], list(DRIVES).index(part)), model)
+        elif part == "exhaustive":
+            exhaustive(shared, drive("photos", DRIVES["photos"], 0), model)
+        elif part == "loss":
+            loss(shared, [drive(part, settings, n) for n, settings in enumerate(LOSS, 20)], model)
+        else:
+            start_and_memory(shared, keep, options.seed, model)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,124 @@
+"""A GoPro on USB, kept in webcam mode through Open GoPro's HTTP API."""
+
+import re
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from http.client import HTTPConnection, HTTPException
+from urllib.parse import urlencode
+
+import msgspec
+from av.container import InputContainer
+
+from edge_node.camera.source import STALL_S, Source, split_address
+from edge_node.errors import InputError
+from edge_node.settings import Camera
+
+CALL_S, START_S = 2.0, 6.0  # deadlines; the camera answers a start only when it has made it
+KEEP_ALIVE_S, FIRST_PACKET_S, LOOK_S = 2.5, 3.0, 0.25
+P1080, LINEAR = 12, 4
+STREAMING, OVERHEATING, UNSUPPORTED = (2, 3), "6", 501
+ERRORS = (
+    "",
+    "preset",
+    "window size",
+    "stream",
+    "shutter",
+    "timeout",
+    "bad parameter",
+    "unavailable",
+    "exit",
+)
+
+
+class _Answer(msgspec.Struct):
+    status: int | dict[str, object] = 0
+    error: int = 0
+
+
+class GoPro(Source):
+    def __init__(self, settings: Camera) -> None:
+        super().__init__(settings)
+        address = split_address(settings.source)
+        self._host, self._port = address.hostname or "", address.port or 8080
+        if serial := re.fullmatch(r"\w*(\d)(\d\d)", self._host):
+            self._host = f"172.2{serial[1]}.1{serial[2]}.51"
+        if not self._host:
+            raise InputError("Write the GoPro's `source` as gopro://SERIAL or gopro://ADDRESS.")
+        self._own_address: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"the GoPro at {self._host}"
+
+    @contextmanager
+    def open(self) -> Iterator[InputContainer]:
+        """On the camera's own cable alone, so that nobody on the Wi-Fi can send pictures."""
+        if not self._own_address:
+            raise OSError(0, "it has not answered yet")
+        with self._opened(
+            f"udp://?localaddr={self._own_address}&localport={self.settings.stream_port}"
+        ) as container:
+            yield container
+
+    def tend(self, stop: threading.Event) -> None:
+        started_s = alive_s = -KEEP_ALIVE_S - FIRST_PACKET_S
+        fresh = True
+        while not stop.is_set():
+            try:
+                now_s = time.monotonic()
+                if now_s > max(self.heard_s + STALL_S, started_s + FIRST_PACKET_S):
+                    self._start(fresh)
+                    started_s, fresh = time.monotonic(), False
+                if now_s - alive_s > KEEP_ALIVE_S:
+                    alive_s = now_s
+                    self._call("camera/keep_alive")
+                    self._tell(self._heat())
+            except (OSError, HTTPException, msgspec.DecodeError) as error:
+                cause = self.notice.endswith("power it down.") and self.notice
+                self._tell(
+                    cause
+                    or f"No control of {self.name} ({error}). Check that it is on, and its cable."
+                )
+                fresh = True
+            stop.wait(LOOK_S)
+        with suppress(OSError, HTTPException, msgspec.DecodeError):
+            self._call("webcam/stop")
+            self._call("webcam/exit")
+
+    def _start(self, fresh: bool) -> None:
+        start = {"res": P1080, "fov": LINEAR, "port": self.settings.stream_port}
+        self._call("camera/control/wired_usb", {"p": 0}, optional=True)
+        self._tell(self._heat())
+        if fresh:  # a new connection reports idle whatever it does, until a start and a stop
+            self._call("webcam/start", start)
+        self._call("webcam/stop")
+        started, now = self._call("webcam/start", start), self._call("webcam/status")
+        if error := started.error or now.error:
+            raise OSError(
+                f"webcam error {error}: {ERRORS[error] if 0 < error < len(ERRORS) else 'unknown'}"
+            )
+        if now.status not in STREAMING:
+            raise OSError(f"it has the webcam status {now.status} after a start")
+
+    def _heat(self) -> str:
+        status = self._call("camera/state").status
+        hot = isinstance(status, dict) and status.get(OVERHEATING)
+        return f"Overheating: {self.name}. Shade it, or the heat will power it down." if hot else ""
+
+    def _call(
+        self, path: str, query: dict[str, int] | None = None, optional: bool = False
+    ) -> _Answer:
+        timeout_s = START_S if path == "webcam/start" else CALL_S
+        with closing(HTTPConnection(self._host, self._port, timeout_s)) as connection:
+            connection.request("GET", f"/gopro/{path}" + (f"?{urlencode(query)}" if query else ""))
+            self._own_address = connection.sock.getsockname()[0]
+            response = connection.getresponse()
+            body = response.read(2**20)
+        if optional and response.status in (404, UNSUPPORTED):  # a HERO9 lacks it
+            return _Answer()
+        if response.status != 200:
+            hint = "; a HERO13 needs newer firmware than 01.10.00" * (response.status == 500)
+            raise OSError(f"it answers {path} with HTTP {response.status}{hint}")
+        return msgspec.json.decode(body.strip() or b"{}", type=_Answer)

@@ -1,0 +1,125 @@
+"""A video file whose frames are decoded only when they are asked for."""
+
+import heapq
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import av
+import numpy as np
+from av.container import InputContainer
+from numpy.typing import NDArray
+
+from edge_node.camera.decoded import Decoded, Decoder
+from edge_node.errors import InputError
+
+REORDERED = 16  # the most packets by which a frame can come before its turn
+LONGEST_GROUP = 600  # packets are kept back to a key frame that is no further away
+
+
+@dataclass(eq=False)
+class _Link:
+    """Packets are chained, so each is kept for as long as a frame that needs it is."""
+
+    packet: "av.Packet[av.VideoStream]"
+    number: int
+    pts: int
+    after: "_Link | None" = None
+
+
+@dataclass(frozen=True)
+class Undecoded:
+    reel: "Reel"
+    pts: int
+    key: bool | None  # None where it cannot be gone back to
+    start: _Link | None  # the key frame from which it is decoded
+
+    @property
+    def size_wh(self) -> tuple[int, int]:
+        return self._decoded.size_wh
+
+    def rgb(self, least_width: int) -> NDArray[np.uint8]:
+        return self._decoded.rgb(least_width)
+
+    @cached_property
+    def _decoded(self) -> Decoded:
+        return Decoded(self.reel.decode(self))
+
+
+class Reel:
+    """Closes the container once the last of its frames is let go of."""
+
+    def __init__(self, path: Path, container: InputContainer) -> None:
+        weakref.finalize(self, container.close)
+        self._path, self._stream = path, container.streams.video[0]
+        self._stream.codec_context.thread_type = "AUTO"
+        self._packets, self._decoder = container.demux(self._stream), Decoder(self._stream)
+        self._tick_s = float(self._stream.time_base or 1)
+        self._frame_s = 1 / float(self._stream.average_rate or self._stream.guessed_rate or 30)
+        self._newest: _Link | None = None  # read from the file
+        self._first = self._next = self._read()  # `_next` is the next to go to the decoder
+        self._ready: deque[av.VideoFrame] = deque()
+        self._reached = -np.inf  # the pts of the last frame that was asked for
+
+    def frames(self) -> Iterator[tuple[float, Undecoded]]:
+        """Once, in the order of their times, which come with them."""
+        link, self._first = self._first, None
+        waiting: list[tuple[int, int, _Link]] = []
+        start: _Link | None = None
+        while link or waiting:
+            if link:
+                heapq.heappush(waiting, (link.pts, link.number, link))
+                link = self._after(link)
+            if len(waiting) > REORDERED or not link:
+                *_, own = heapq.heappop(waiting)
+                if own.packet.is_keyframe:
+                    start = own
+                elif start and own.number - start.number > LONGEST_GROUP:
+                    start = None
+                if not own.packet.is_discard:
+                    key = (own is start) if start else None
+                    yield own.pts * self._tick_s, Undecoded(self, own.pts, key, start)
+
+    def decode(self, wanted: Undecoded) -> av.VideoFrame:
+        start = wanted.start
+        if start and (
+            wanted.pts <= self._reached or (self._next and self._next.number < start.number)
+        ):
+            self._decoder.restart()
+            self._ready.clear()
+            self._next = start
+        self._reached = wanted.pts
+        while True:
+            while self._ready and (self._ready[0].pts or 0) < wanted.pts:
+                self._ready.popleft()
+            if self._ready or not self._next:
+                break
+            link = self._next
+            if link.pts - wanted.pts > 2 * REORDERED * self._frame_s / self._tick_s:
+                break  # it would have come by now
+            self._next = self._after(link)
+            self._ready += self._decoder.decode(link.packet)
+            if not self._next:
+                self._ready += self._decoder.decode(None)
+        if not self._ready or self._ready[0].pts != wanted.pts:
+            raise InputError(f"{self._path}: some frames, as it is cut off or damaged there.")
+        return self._ready.popleft()
+
+    def _after(self, link: _Link) -> _Link | None:
+        return link.after or self._read()
+
+    def _read(self) -> _Link | None:
+        try:
+            packet = next(packet for packet in self._packets if packet.size)
+        except (StopIteration, av.FFmpegError):
+            return None
+        last = self._newest
+        if packet.pts is None:
+            packet.pts = last.pts + max(1, round(self._frame_s / self._tick_s)) if last else 0
+        self._newest = _Link(packet, last.number + 1 if last else 0, packet.pts)
+        if last:
+            last.after = self._newest
+        return self._newest

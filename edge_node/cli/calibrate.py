@@ -1,0 +1,85 @@
+import logging
+import shutil
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edge_node.cli.options import ModelName, Rater
+from edge_node.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def calibrate(
+    model: ModelName,
+    data: Annotated[
+        Path, Argument(help="Labelled images, or the folder of a logger or replay with verdicts.")
+    ],
+    false_per_ha: Annotated[float, Option(help="The false flags that the crew will bear.")] = 100,
+    prevalence: Annotated[float, Option(help="The share of plants that is sick.")] = 0.001,
+    plants_per_ha: Annotated[float, Option(help="Of the crop.")] = 45_000,
+    rater: Rater = None,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Calibrate a copy, made here.")] = None,
+) -> None:
+    """Fit a model's temperature, and choose its threshold for a budget of false flags."""
+    from msgspec.structs import replace
+
+    from edge_node.inference.classifier import Classifier
+    from edge_node.inference.model import Model, load_model, require_free
+    from edge_node.inference.readings import Readings
+    from edge_node.logger.store import STORE, Store
+    from edge_node.training import calibration
+    from edge_node.training.evaluation import judge
+    from edge_node.training.held_out import held_out
+
+    if not (0 < false_per_ha < 1e9 and 0 < plants_per_ha < 1e9 and 0 < prevalence < 1):
+        raise InputError(
+            "The budget and the plants must be above 0, and --prevalence a share: 0.001."
+        )
+    if out:
+        require_free(out)
+    elif model == "starter":
+        raise InputError("The starter itself is not changed. Name a folder for a copy with --out.")
+    loaded = load_model(model)
+    card, budget = loaded.card, calibration.Budget(false_per_ha, prevalence, plants_per_ha)
+    if (data / STORE).is_file():
+        with closing(Store(data)) as store:
+            evidence = calibration.evidence_of_rounds(store.season().rounds(), card)
+    else:
+        judged = judge(Classifier(loaded), held_out(loaded, data, ("val", "")), rater)
+        judged = judged.only(judged.truth >= 0)
+        logits = judged.readings.logits
+        card = replace(card, temperature=calibration.fit_temperature(logits, judged.truth))
+        print(f"The temperature is {card.temperature}, and was {loaded.card.temperature}.")
+        if not card.whole_photograph:
+            evidence = calibration.evidence_of_images(
+                Readings(card, logits), judged.truth, judged.groups
+            )
+    if not card.whole_photograph:
+        choice = calibration.choose_threshold(evidence, budget)
+        figures = {"found": choice.found, "false_per_ha_at_most": choice.false_per_ha_at_most}
+        accuracy = card.accuracy | {f"calibration_{k}": round(v, 4) for k, v in figures.items()}
+        card = replace(card, threshold=choice.threshold, accuracy=accuracy)
+        print(
+            f"The threshold is {card.threshold}, and was {loaded.card.threshold}. It finds "
+            f"{choice.found:.1%} of {len(evidence.sick)} sick plants. At a prevalence of "
+            f"{prevalence:.2%}, a hectare has {choice.found * prevalence * plants_per_ha:.0f} true "
+            f"flags and {choice.false_per_ha:.0f} false ones (at most "
+            f"{choice.false_per_ha_at_most:.0f}, with 95% confidence)."
+        )
+        if choice.false_per_ha_at_most > false_per_ha:
+            few = evidence.healthy_plants < choice.healthy_plants_needed
+            log.warning(
+                "The data do not support a budget of %g false flags a hectare. %s",
+                false_per_ha,
+                f"{evidence.healthy_plants:.0f} healthy plants are too few: it takes "
+                f"{choice.healthy_plants_needed}. Calibrate again on a drive that the crew "
+                "has checked."
+                if few
+                else "No threshold keeps to it: check the labels, or train again.",
+            )
+    if out:
+        loaded = Model(shutil.copytree(loaded.folder, out, dirs_exist_ok=True), card)
+    loaded.with_card(temperature=card.temperature, threshold=card.threshold, accuracy=card.accuracy)

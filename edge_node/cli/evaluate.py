@@ -1,0 +1,33 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from edge_node.cli.options import LabelledData, ModelName, Rater
+from edge_node.errors import require_new
+
+
+def evaluate(
+    model: ModelName,
+    data: LabelledData,
+    out: Annotated[Path, Option(metavar="DIR", help="For metrics.json and the report.")],
+    rater: Rater = None,
+    validation: Annotated[
+        bool, Option("--validation", help="Use the validation images, and spare the test ones.")
+    ] = False,
+) -> None:
+    """Judge a model on labelled images that it was not trained on."""
+    from edge_node.inference.classifier import Classifier
+    from edge_node.inference.model import load_model
+    from edge_node.training import evaluation
+    from edge_node.training.held_out import held_out
+
+    require_new(out / evaluation.METRICS, out / evaluation.REPORT)
+    loaded = load_model(model)
+    examples = held_out(loaded, data, ("val",) if validation else ("test", "", "val"))
+    figures = evaluation.evaluate(Classifier(loaded), examples, rater, out)
+    for name in ("accuracy", "kappa", "calibration_error"):
+        low, high = figures["intervals"][name]
+        interval = "" if low is None else f" ({low} to {high})"
+        print(f"{name}: {'not known' if figures[name] is None else figures[name]}{interval}")
+    print(f"On {figures['images']} images. Open {out / evaluation.REPORT}")

@@ -1,0 +1,79 @@
+import logging
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from edge_node.cli.options import Changes, Config, settings_from
+from edge_node.cli.terminal import progress_bar, stop_on_signal
+from edge_node.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+def label(
+    recording: Annotated[
+        list[Path], Argument(help="A video, photographs, or a card's DCIM folder.")
+    ],
+    out: Annotated[Path, Option(metavar="DIR", help="The data set, new or to add to.")] = Path(
+        "labels"
+    ),
+    classes: Annotated[
+        str, Option(metavar="A,B,...", help="For the keys 1 to 9; the first is healthy.")
+    ] = "healthy,sick",
+    config: Config = None,
+    rater: Annotated[str, Option(metavar="NAME", help="Who grades, if several do.")] = "",
+    http: Annotated[
+        str, Option(metavar="HOST:PORT", help="Where the page is served.")
+    ] = "127.0.0.1:0",
+    set_: Changes = None,
+) -> None:
+    """Grade a recording's tiles in the browser, the most unusual first."""
+    import webbrowser
+
+    from edge_node.camera.recordings import find_recordings
+    from edge_node.files import only_one
+    from edge_node.labelling.api import make_api
+    from edge_node.labelling.desk import Desk
+    from edge_node.labelling.features import open_features
+    from edge_node.labelling.pool import fill_pool, open_pool
+    from edge_node.logger.web import Web
+    from edge_node.threads import alongside
+    from edge_node.training.harvest import harvest
+    from edge_node.training.recipe import load_recipe
+
+    names = [name.strip() for name in classes.split(",")]
+    if not (
+        2 <= len({name.casefold() for name in names}) == len(names) <= 9
+        and all(n[:1].isalnum() for n in names)
+    ):
+        raise InputError(
+            f"--classes {classes}: give two to nine names, each starting with a letter or a digit."
+        )
+    settings, recordings, recipe = (
+        settings_from(config),
+        find_recordings(recording),
+        load_recipe("quick", set_ or ()),
+    )
+    source = repr(
+        ([each.identity for each in recordings], settings.rig, recipe.network, recipe.facts.tile_m)
+    )
+    with only_one(out / ".lock", "edge-node label"):
+        if not (pool := open_pool(out, source)):
+            embed = open_features(recipe.network)
+            with progress_bar("Cutting tiles") as progress:
+                tiles = harvest(
+                    recordings, settings, recipe.facts.tile_m, recipe.network.input_px, progress
+                )
+                pool = fill_pool(out, source, tiles, embed)
+        web, stop = (
+            Web(make_api(Desk(out, pool, names, rater.strip())), http, out),
+            stop_on_signal(),
+        )
+        with alongside(stop, web.serve):
+            log.info("%d tiles wait at %s until you press Ctrl-C.", len(pool.entries), web.urls[0])
+            if sys.stdout.isatty():
+                webbrowser.open(web.urls[0])
+            stop.wait()
+    print(f"Next: edge-node train {out} --recipe quick --out MODEL")

@@ -1,0 +1,72 @@
+// A screen of tiles, graded by keyboard. A grade is shown only once it is saved.
+
+import { button, fill, h } from "/page/dom.js";
+
+const COLUMNS = 4;
+const [keys, trouble, grid, counts] = ["#keys", "#trouble", "main", "#counts"].map((name) => document.querySelector(name));
+const screens = [], grades = new Map();
+let shown = -1, selected = 0, pool, work = Promise.resolve();
+
+async function ask(path, body) {
+  const response = await fetch(path, body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
+
+async function save(tiles, label) {
+  if (tiles.length) pool.counts = await ask("/api/grades", Object.fromEntries(tiles.map((tile) => [tile.name, label])));
+  for (const tile of tiles) grades.set(tile.name, label);
+}
+
+async function turn(by) {
+  if (shown + by === screens.length) screens.push((pool = await ask("/api/next")).tiles);
+  shown = Math.max(shown + by, 0);
+  selected = 0;
+}
+
+const move = (by) => () => (selected = Math.max(Math.min(selected + by, screens[shown].length - 1), 0));
+
+const grade = (label) => async () => {
+  await save(screens[shown].slice(selected, selected + 1), label);
+  move(1)();
+};
+
+async function finish() {
+  await save(screens[shown].filter((tile) => !grades.has(tile.name)), pool.classes[0]);
+  if (screens[shown].length) await turn(1);
+}
+
+const commands = () => [
+  ...pool.classes.map((name, number) => [String(number + 1), name, grade(name)]),
+  ["0", "unsure", grade("")],
+  ["Enter", `the rest are ${pool.classes[0]}; next`, finish],
+  ["Backspace", "back", () => turn(-1)],
+];
+const MOVES = { ArrowLeft: move(-1), ArrowRight: move(1), ArrowUp: move(-COLUMNS), ArrowDown: move(COLUMNS) };
+
+// One at a time, so that quick keys each reach the tile that they were meant for.
+function act(action) {
+  work = work.then(action).then(draw, (error) => fill(trouble, `Not saved. Is edge-node label still running? ${error.message}`));
+}
+
+function draw() {
+  const tiles = screens[shown].map((tile, number) => {
+    const label = grades.get(tile.name), clear = label === "" || label === pool.classes[0];
+    const image = h("img", { src: `/tiles/${tile.name}.jpg`, alt: tile.frame, title: tile.frame });
+    const caption = label !== undefined && h(clear ? "figcaption.clear" : "figcaption", null, label || "unsure");
+    return h("figure", { "aria-current": number === selected, onclick: () => act(() => (selected = number)) }, image, caption);
+  });
+  const graded = Object.entries(pool.counts);
+  fill(trouble);
+  fill(keys, commands().map(([key, text, action]) => button([h("kbd", null, key), text], () => act(action))));
+  fill(grid, tiles.length ? tiles : "Every tile is graded.");
+  fill(counts, `${graded.reduce((sum, [, count]) => sum + count, 0)} of ${pool.all} tiles are graded and saved. `, graded.map(([label, count]) => `${label || "unsure"}: ${count}. `));
+}
+
+addEventListener("keydown", (event) => {
+  const action = pool && (MOVES[event.key] ?? commands().find(([key]) => key === event.key)?.[2]);
+  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  if (!event.repeat || MOVES[event.key]) act(action);
+});
+act(() => turn(1));

@@ -1,0 +1,67 @@
+"""Recordings spread over a Dask cluster, whose workers see the files at the same paths."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from pathlib import Path
+
+from distributed import Client, KilledWorker, TimeoutError, wait
+
+from edge_node.errors import InputError
+from edge_node.files import write_whole
+from edge_node.node.models import Scorer
+from edge_node.node.parts import Job, Part
+
+CONNECT_S, POLL_S = 10, 0.5
+_ONE_AT_A_TIME = threading.Lock()  # a job uses every core, and listens to the process's log
+log = logging.getLogger(__name__)
+
+
+def spread(
+    address: str,
+    work: Sequence[tuple[Job, Part]],
+    models: Callable[[], Sequence[Scorer]],
+    finished: Callable[[Job], None],
+    stop: threading.Event,
+) -> None:
+    """Each part is saved as it comes. Dask gives the job of a worker that dies to another."""
+    try:
+        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"{address}: no Dask scheduler answers there ({error}).") from error
+    with client:
+        if not client.nthreads():
+            log.info("Waiting for a worker to join %s.", address)
+        pending = {
+            client.submit(_do, job, models, part.run, pure=False): (job, part) for job, part in work
+        }
+        while pending and not stop.is_set():
+            try:
+                done = wait(list(pending), POLL_S, "FIRST_COMPLETED").done
+            except TimeoutError:
+                continue
+            for future in done:
+                job, part = pending.pop(future)
+                try:
+                    contents = future.result()
+                except (KilledWorker, CancelledError) as error:
+                    raise InputError(
+                        f"{job.recording.paths[0]}: the cluster gave it up ({error}). What is "
+                        "finished is kept, and the same command goes on from there."
+                    ) from error
+                for path, data in zip(part.files, contents, strict=True):
+                    write_whole(path, data)
+                finished(job)
+
+
+def _do(job: Job, models: Callable[[], Sequence[Scorer]], run: str) -> list[bytes]:
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory() as folder:
+        scorers, part = models(), Part(Path(folder), run)
+        if job.run_id(scorers) != run:
+            raise InputError(
+                f"{job.recording.paths[0]}: a worker has other models at the same path."
+            )
+        job.do(scorers, part, lambda _: None, threading.Event())
+        return [path.read_bytes() for path in part.files]

@@ -1,0 +1,130 @@
+"""Recording one camera's runs. Whatever fails here, the survey goes on."""
+
+import logging
+import os
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from edge_node.camera.frame import Frame
+from edge_node.camera.recorded import JOURNAL, TAPE, Heading, Taken
+from edge_node.camera.tape import Tape
+from edge_node.link.messages import Finding
+from edge_node.settings import Record
+
+SYNC_S = 2.0
+_OURS = re.compile(r"(\d{5,})(-[\w-]+)?")
+log = logging.getLogger(__name__)
+
+
+class Archive:
+    """A folder for each start of the node and each camera, numbered as the clock may lie."""
+
+    def __init__(self, settings: Record, base: Path) -> None:
+        self._settings, self.folder = settings, base / Path(settings.folder).expanduser()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._number = max((number for number, _ in self._all()), default=0) + 1
+
+    def recorder(self, camera: str) -> "Recorder":
+        folder = self.folder / "-".join(filter(None, (f"{self._number:05d}", camera)))
+        return Recorder(
+            folder, Tape(folder / TAPE, self._settings.reserve_gb * 1e9, self._make_room)
+        )
+
+    def _all(self) -> list[tuple[int, Path]]:
+        matches = ((_OURS.fullmatch(path.name), path) for path in self.folder.iterdir())
+        return sorted((int(match[1]), path) for match, path in matches if match)
+
+    def _make_room(self) -> None:
+        """Only under a limit that the user has set: the oldest video goes, and never a journal."""
+        if self._settings.keep_gb is not None:
+            with suppress(FileNotFoundError):  # another camera is doing the same
+                segments = sorted(
+                    (number, path.name, path.stat().st_size, path)
+                    for number, folder in self._all()
+                    for path in (folder / TAPE).glob("[0-9]*")
+                )
+                excess = sum(size for _, _, size, _ in segments) - self._settings.keep_gb * 1e9
+                for *_, size, path in segments[:-2]:
+                    if excess > 0:
+                        path.unlink()
+                        excess -= size
+
+
+class Recorder:
+    def __init__(self, folder: Path, tape: Tape) -> None:
+        self.folder, self.tape, self._runs = folder, tape, 0
+
+    def begin(self, heading: Heading) -> "Journal":
+        self._runs += 1
+        return Journal(self.folder / f"{self._runs:03d}-{heading.run}{JOURNAL}", heading, self.tape)
+
+    def close(self) -> None:
+        self.tape.close()
+        with suppress(OSError):  # they are empty only if no picture ever came
+            (self.folder / TAPE).rmdir()
+            self.folder.rmdir()
+
+
+class Journal:
+    def __init__(self, path: Path, heading: Heading, tape: Tape) -> None:
+        self._tape, self._lines = tape, Appender(path, msgspec.json.encode(heading).decode() + "\n")
+        self.scores = Appender(path.with_suffix(".csv"))
+
+    def frame(self, frame: Frame) -> None:
+        if frame.tape_ms is not None:
+            self._tape.keep(frame.tape_ms)
+        facts = (frame.utc, frame.position, frame.tape_ms, frame.hurried, frame.paused)
+        self._add(Taken(frame.name, frame.clock_s, *facts))
+
+    def findings(self, findings: Sequence[Finding]) -> None:
+        for finding in findings:
+            self._add(msgspec.structs.replace(finding, photo=b"", surroundings=b""))
+
+    def close(self) -> None:
+        self._lines.sync()
+        self.scores.sync()
+
+    def _add(self, line: Taken | Finding) -> None:
+        self._lines.write(msgspec.json.encode(line).decode() + "\n")
+
+
+class Appender:
+    """Text that reaches the disk every other second, and waits in memory while the disk is full."""
+
+    MOST_WAITING = 20_000_000
+
+    def __init__(self, path: Path, first: str = "") -> None:
+        self._path, self._waiting, self._synced_s = (
+            path,
+            bytearray(first.encode()),
+            time.monotonic(),
+        )
+        self._lock, self._failing = threading.Lock(), False
+
+    def write(self, text: str) -> None:
+        with self._lock:
+            if len(self._waiting) < self.MOST_WAITING:
+                self._waiting += text.encode()
+        if time.monotonic() - self._synced_s > SYNC_S:
+            self.sync()
+
+    def sync(self) -> None:
+        with self._lock:
+            self._synced_s = time.monotonic()
+            try:
+                self._path.parent.mkdir(parents=True, exist_ok=True)
+                with self._path.open("ab", buffering=0) as file:
+                    while self._waiting:
+                        del self._waiting[: file.write(self._waiting)]
+                    os.fsync(file.fileno())
+                self._failing = False
+            except OSError as error:
+                if not self._failing:
+                    log.warning("%s cannot be written (%s); trying on.", self._path, error.strerror)
+                self._failing = True

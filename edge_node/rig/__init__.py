@@ -1,0 +1,1 @@
+"""Measuring what nobody can guess of a cart: lens, swath, mounting and timing."""

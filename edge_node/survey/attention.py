@@ -1,0 +1,92 @@
+"""Where to look: once at all ground, and more often where the answer is still open.
+
+`known` is the looks that have been taken so far, with their centres on the cart as it stands now.
+"""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from edge_node.survey.leaps import followed
+from edge_node.survey.looks import Judge, Looks, joined, no_looks
+from edge_node.survey.position import Points
+from edge_node.survey.tiles import Places, Tiling
+from edge_node.survey.view import Step
+
+# In tiles. Along the way no strip may be left between two rows; across it, sway is let by.
+PROBES = np.add.outer([-0.45, 0, 0.45], [-0.3j, 0.3j]).ravel()
+HINT = 0.6  # of the score that makes a suspect: enough to look closer
+
+
+class Trail:
+    """The looks at the ground that is still in view."""
+
+    def __init__(self, judge: Judge) -> None:
+        self._none = no_looks(judge)
+        self._frames: deque[tuple[Step, Looks]] = deque(maxlen=24)  # in the local frame
+
+    def add(self, step: Step, looks: Looks) -> None:
+        if len(looks.centres):
+            self._frames.append((step, replace(looks, centres=step.pose.local(looks.centres))))
+
+    def known(self, step: Step) -> Looks:
+        """Only where the image led from them to here: GNSS is too coarse to skip ground by."""
+        while self._frames and not (
+            followed(first := self._frames[0][0], step) and step.moved_from(first) < 1.1
+        ):
+            self._frames.popleft()
+        looks = joined([self._none, *(looks for _, looks in self._frames)])
+        return replace(looks, centres=step.pose.on_cart(looks.centres))
+
+
+def fresh(tiling: Tiling, known: Looks) -> Places:
+    """The tiles of the grid that show ground which no look has covered."""
+    probes = (tiling.centres[tiling.grid, None] + PROBES * tiling.tile_m).ravel()
+    covered = (_tiles_apart(probes, known) <= 0.5).any(1)
+    return np.asarray(tiling.grid[~covered.reshape(-1, len(PROBES)).all(1)])
+
+
+def outlining(tiling: Tiling, known: Looks) -> Places:
+    """Where a suspect meets its neighbours, but for the plain middle and tips of a patch."""
+    hints = _hints(known)
+    if not hints.any():
+        return tiling.corners[:0]
+    apart = _tiles_apart(tiling.centres[tiling.corners], known)
+    around = apart < 0.65
+    lonely = hints & ((_tiles_apart(known.centres, known.only(hints)) < 1.1).sum(1) < 3)
+    outline = ((around & hints).sum(1) > 1) | (around & lonely).any(1)
+    inside = (around.sum(1) >= 4) & ~(around & (known.scores < _sure(known))).any(1)
+    return np.asarray(tiling.corners[outline & ~inside & ~(apart < 0.25).any(1)])
+
+
+def deciding(tiling: Tiling, known: Looks) -> Places:
+    """Every place that is left around a plant whose mean lies near the threshold."""
+    hints = known.only(_hints(known))
+    means = known.mean_at(hints.centres, known.scores)
+    nearby = np.abs(hints.centres[:, None] - hints.centres) < known.judge.width_m * 0.6
+    peaks = (nearby * means).max(1, initial=0)
+    hopeful = means > HINT * known.judge.threshold
+    open_ = hints.only(hopeful & (peaks < _sure(known)))
+    if not len(open_.centres):
+        return tiling.grid[:0]
+    wanted = (_tiles_apart(tiling.centres, open_) < 0.65).any(1)
+    return np.flatnonzero(wanted & ~(_tiles_apart(tiling.centres, known) < 0.2).any(1))
+
+
+def _hints(known: Looks) -> NDArray[np.bool_]:
+    return known.scores >= HINT * known.judge.suspect
+
+
+def _sure(known: Looks) -> float:
+    return known.judge.threshold + 0.4 * (1 - known.judge.threshold)
+
+
+def _tiles_apart(points: Points, looks: Looks) -> NDArray[np.float64]:
+    """(points, looks): along the way or across it, whichever is more."""
+    along, across = (
+        points.real[:, None] - looks.centres.real,
+        points.imag[:, None] - looks.centres.imag,
+    )
+    return np.asarray(np.maximum(np.abs(along), np.abs(across)) / looks.judge.tile_m)

@@ -1,0 +1,80 @@
+"""How many frames of a recording can be left unread, while the ground is still followed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from edge_node.survey.glance import GLANCE_PX
+from edge_node.survey.position import Position
+from edge_node.survey.view import Step
+
+OVERLAP_PX = 108  # of a glance: enough to match two frames, and to tell canopy from soil
+LONGEST_S = 1.5
+SLACK = 0.06  # views
+
+
+@dataclass(frozen=True)
+class Leap:
+    start: Step
+    pace: float  # views a second
+    reach: float  # views
+
+    @staticmethod
+    def after(before: Step | None, last: Step | None) -> "Leap | None":
+        """None unless the image has just shown how fast the cart goes."""
+        if not (before and last and followed(before, last) and last.clock_s > before.clock_s):
+            return None
+        overlap_m = OVERLAP_PX / GLANCE_PX * last.view.rig.swath_m
+        pace = last.moved_from(before) / (last.clock_s - before.clock_s)
+        return Leap(last, pace, 1 - overlap_m / last.view.size_m[0])
+
+    @property
+    def seconds(self) -> float:
+        return min(self.reach / max(self.pace, 1e-6), LONGEST_S)
+
+    def allows(self, clock_s: float, position: Position | None) -> bool:
+        if clock_s - self.start.clock_s > self.seconds:
+            return False
+        if not (position and self.start.position):
+            return True
+        metres = abs(self.start.position.offset(position)) - position.jitter_m
+        return metres <= self.reach * self.start.view.size_m[0]
+
+    def landed(self, step: Step) -> bool:
+        """False where the cart has turned, sped up or stopped: then the frames between count."""
+        if not followed(self.start, step):
+            return False
+        moved, expected = (
+            step.moved_from(self.start),
+            self.pace * (step.clock_s - self.start.clock_s),
+        )
+        return moved < self.reach + SLACK and abs(moved - expected) < SLACK + expected / 5
+
+
+def followed(before: Step, step: Step) -> bool:
+    """Whether the image itself led from one to the other."""
+    same = (before.pose.stretch, before.pose.carried_m, before.view)
+    return not (before.fault or step.fault) and same == (
+        step.pose.stretch,
+        step.pose.carried_m,
+        step.view,
+    )
+
+
+def cheapest(clocks_s: Sequence[float], keys: Sequence[bool], allowed: int, reach_s: float) -> int:
+    """Which of the first `allowed` frames to read next.
+
+    A key frame is decoded alone, and any other after all those since the last key frame. So the
+    short leap comes first, and the frames just before the next key frame are never decoded.
+    """
+    if own := [number for number in range(allowed) if keys[number]]:
+        return own[-1]
+    key_s = next((clock_s for clock_s, key in zip(clocks_s, keys, strict=True) if key), None)
+    if key_s is None:
+        return allowed - 1
+    reach_s *= 0.93  # the cart may speed up meanwhile
+    earliest_s = key_s - math.ceil((key_s - clocks_s[allowed - 1]) / reach_s) * reach_s
+    earliest_s = max(
+        earliest_s, clocks_s[0] + reach_s / 5
+    )  # a shorter leap says little of the pace
+    return next((n for n in range(allowed) if clocks_s[n] >= earliest_s), allowed - 1)

@@ -1,0 +1,109 @@
+"""Classifiers that were trained elsewhere, from torchvision's and timm's checkpoints."""
+
+import pickle
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import torchvision
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+
+from edge_node.errors import InputError
+from edge_node.inference.importing import Normalisation
+from edge_node.training.network import own_normalisation, timm_model
+
+_WRAPPERS = ("state_dict", "model_state_dict", "model", "net")
+_PREFIXES = re.compile(r"^(module\.|_orig_mod\.|model\.)+")  # DataParallel, compile, Lightning
+
+
+@dataclass(frozen=True)
+class Restored:
+    network: torch.nn.Module
+    normalisation: Normalisation
+    source: str
+
+
+def restore(
+    path: Path, architecture: str, classes: int, input_px: int, input_transform: bool
+) -> Restored:
+    """A name that both libraries know is tried with torchvision first, unless it starts `timm/`."""
+    weights, complaints = _read(path), []
+    for candidate in _candidates(architecture, classes, input_px, input_transform):
+        wanted = candidate.network.state_dict()
+        missing = [key for key in wanted if key not in weights and "num_batches" not in key]
+        extra = [key for key in weights if key not in wanted]
+        misfits = [
+            key for key in wanted if key in weights and weights[key].shape != wanted[key].shape
+        ]
+        if not (missing or extra or misfits):
+            candidate.network.load_state_dict(wanted | weights)
+            return candidate
+        if missing or extra:
+            cause = f"it lacks `{missing[0]}`" if missing else f"it has `{extra[0]}` too"
+        elif len(wanted[misfits[0]]) == classes:
+            cause = f"it gives {len(weights[misfits[0]])} scores, for {classes} named classes"
+        else:
+            cause = f"`{misfits[0]}` has another shape"
+        complaints.append(f"as {candidate.source}, {cause}")
+    raise InputError(f"{path}: does not fit: {'; '.join(complaints)}. Check --arch and --classes.")
+
+
+def _read(path: Path) -> dict[str, torch.Tensor]:
+    path.stat()  # says so if it is missing
+    try:
+        saved: Any = (
+            load_file(path)
+            if path.suffix == ".safetensors"
+            else torch.load(path, "cpu", weights_only=True)
+        )
+    except (
+        pickle.UnpicklingError,
+        RuntimeError,
+        EOFError,
+        OSError,
+        LookupError,
+        SafetensorError,
+    ) as error:
+        raise InputError(
+            f"{path}: cut off, or holds more than weights, and code in it is never run. Save it "
+            "again with torch.save(model.state_dict(), FILE)."
+        ) from error
+    if isinstance(saved, Mapping):
+        saved = next(
+            (saved[key] for key in _WRAPPERS if isinstance(saved.get(key), Mapping)), saved
+        )
+    if not isinstance(saved, Mapping) or not all(map(torch.is_tensor, saved.values())):
+        raise InputError(f"{path}: holds no state dict. Save model.state_dict().")
+    weights = {_PREFIXES.sub("", str(key)): tensor for key, tensor in saved.items()}
+    # Inception's auxiliary head serves training only, and is often left at 1,000 classes.
+    return {key: tensor for key, tensor in weights.items() if not key.startswith("AuxLogits.")}
+
+
+def _candidates(
+    architecture: str, classes: int, input_px: int, input_transform: bool
+) -> Iterator[Restored]:
+    known = architecture in torchvision.models.list_models(torchvision.models)
+    if known:
+        options: dict[str, object] = {"num_classes": classes}
+        if architecture == "inception_v3":
+            options |= {
+                "aux_logits": False,
+                "transform_input": input_transform,
+                "init_weights": False,
+            }
+        elif architecture.startswith("vit_"):
+            options["image_size"] = input_px
+        network = torchvision.models.get_model(architecture, **options)
+        yield Restored(network, Normalisation(), f"torchvision's {architecture}")
+    name = architecture.removeprefix("timm/")
+    try:
+        network = timm_model(name, (input_px, input_px), num_classes=classes)
+    except InputError:
+        if known:
+            return
+        raise
+    yield Restored(network, own_normalisation(network), f"timm's {name}")

@@ -1,0 +1,126 @@
+"""Labelled images as users have them: class folders, a table, or the wheat data set's tables."""
+
+import logging
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from edge_node.errors import InputError
+from edge_node.inference.images import images_under
+from edge_node.tables import read_rows, to_number
+
+TABLE = "labels.csv"
+SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
+SIDES |= dict.fromkeys(("val", "valid", "validation"), "val")
+RANK = ("", "train", "val", "test")  # by how much a side must be guarded
+HEALTHY_NAMES = {"healthy", "asymptomatic", "ambiguous", "fresh leaf", "ground", "soil"}
+NAMED_GRADES = ("asymptomatic", "ambiguous", "mild", "moderate", "severe")
+_COLUMNS = dict.fromkeys(("file", "filename", "file_name", "image"), "path")
+_COLUMNS |= dict.fromkeys(("class", "grade"), "label")
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    label: str
+    side: str = ""  # train, val or test
+    group: str = ""  # its members stay on one side
+    rater: str = ""
+    facts: dict[str, str] = field(default_factory=dict)  # other columns, such as year or variety
+    digest: str = ""  # of its pixels, once it has been read
+
+
+def read_examples(*sources: Path) -> list[Example]:
+    """Labels that differ only in case are one, as it is first spelled."""
+    spellings: dict[str, str] = {}
+    return [
+        replace(each, label=spellings.setdefault(_plain(each.label).casefold(), _plain(each.label)))
+        for data in sources
+        for each in _from_source(data)
+    ]
+
+
+def _from_source(data: Path) -> list[Example]:
+    if not data.is_dir():
+        found = _from_table(data)
+    elif (data / TABLE).is_file():
+        found = _from_table(data / TABLE)
+    elif (data / "expert_annotations").is_dir():
+        found = _from_wheat_tables(data)
+    else:
+        found = _from_folders(data)
+    examples = list(found)
+    if (data / TABLE).is_file() and (more := {*images_under(data)} - {e.path for e in examples}):
+        log.warning(
+            "%s has no label for %d images, such as %s.", data / TABLE, len(more), min(more)
+        )
+    if not examples:
+        raise InputError(
+            f"{data}: holds no labelled images. It needs a folder of images for each of two or "
+            f"more classes, or a {TABLE} with the columns path and label."
+        )
+    return examples
+
+
+def grade_of(label: str) -> float | None:
+    named = label.casefold()
+    return float(NAMED_GRADES.index(named)) if named in NAMED_GRADES else to_number(label)
+
+
+def in_order(labels: set[str]) -> list[str]:
+    """Grades by their worth, and other labels by the alphabet."""
+    graded = None not in map(grade_of, labels)
+    return sorted(labels, key=lambda label: (graded and grade_of(label), label))
+
+
+def _plain(label: str) -> str:
+    """A spreadsheet writes the grade 2 as 2.0 or 2,00."""
+    return label if (number := to_number(label)) is None else f"{number:.15g}"
+
+
+def _from_folders(data: Path) -> Iterator[Example]:
+    folders = [path for path in sorted(data.iterdir()) if not path.name.startswith(".")]
+    sides = [path for path in folders if path.name.lower() in SIDES and path.is_dir()]
+    for folder in sides:
+        side = SIDES[folder.name.lower()]
+        yield from (replace(example, side=side) for example in _from_folders(folder))
+    for folder in () if sides else folders:
+        for path in images_under(folder):
+            # CLASS/PLANT/1.jpg and CLASS/PLANT/2.jpg belong together.
+            group = "" if path.parent == folder else str(path.parent.relative_to(data))
+            yield Example(path, folder.name, group=group)
+
+
+def _from_table(table: Path) -> Iterator[Example]:
+    wanted = "not a table of labels. It needs one column each named path and label."
+    for number, cells in read_rows(table, ("path", "label"), _COLUMNS, wanted):
+        path, label, side, group, rater = (
+            cells.pop(name, "") for name in ("path", "label", "split", "group", "rater")
+        )
+        if side and side.lower() not in SIDES:
+            raise InputError(
+                f"{table}, row {number}: the split `{side}` is not train, val or test."
+            )
+        if path and label:
+            facts = {name: cell for name, cell in cells.items() if name and cell}
+            image = table.parent / path.replace("\\", "/")
+            yield Example(image, label, SIDES.get(side.lower(), ""), group, rater, facts)
+        elif label:
+            raise InputError(f"{table}, row {number}: has a label and no path.")
+
+
+def _from_wheat_tables(data: Path) -> Iterator[Example]:
+    """Zenodo record 8079099: YEAR/CamN/*.JPG, and a table for each rater and side."""
+    columns = ("image_url", "user_scores")
+    for table in sorted((data / "expert_annotations").rglob("[!.]*.txt")):
+        words = re.findall("[a-z0-9]+", table.stem.lower())
+        rater = next((word for word in words if word.startswith("rater")), "")
+        side = next((SIDES[word] for word in words if word in SIDES), "")
+        for _, cells in read_rows(table, columns, {}, f"lacks the columns {columns}."):
+            score = to_number(cells.get("user_scores", ""))
+            if score and score > 0 and score.is_integer():  # anything else means unrated
+                path = Path(cells["image_url"].replace("\\", "/").lstrip("/"))
+                facts = dict(zip(("year", "camera"), path.parts[-3:-1], strict=False))
+                yield Example(data / path, f"{score:g}", side, "", rater, facts)

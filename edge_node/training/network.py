@@ -1,0 +1,113 @@
+"""Any timm architecture under a linear head, and the way from torch to a model folder."""
+
+import logging
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import timm
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import save
+
+from edge_node.errors import InputError
+from edge_node.inference.importing import Normalisation, import_network, take_uint8
+from edge_node.inference.model import WEIGHTS, Model
+
+OPSET = 18  # TensorRT 10.3 reads 17 to 20
+EXPORT_TOLERANCE = 2e-3  # of the largest output
+
+
+class Network(torch.nn.Module):
+    def __init__(self, architecture: str, pretrained: bool, size_wh: tuple[int, int], outputs: int):
+        super().__init__()
+        self.trunk = timm_model(architecture, size_wh, pretrained=pretrained, num_classes=0)
+        try:
+            with torch.no_grad():
+                features = self.trunk.eval()(torch.zeros(1, 3, *size_wh[::-1]))
+        except (RuntimeError, AssertionError) as error:
+            raise InputError(f"{architecture} cannot take {size_wh} px ({error}).") from error
+        self.head = torch.nn.Linear(features.shape[1], outputs)
+
+    def forward(self, images: torch.Tensor) -> Any:
+        features = self.trunk(images)
+        with torch.autocast(images.device.type, enabled=False):  # a grade needs more than 8 bits
+            return self.head(features.float())
+
+
+def timm_model(architecture: str, size_wh: tuple[int, int], **options: Any) -> torch.nn.Module:
+    try:
+        known = timm.is_model(architecture) and timm.get_pretrained_cfg(architecture)
+    except RuntimeError:
+        known = False
+    if known is False:
+        raise InputError(f"timm has no architecture `{architecture}`. Check the name.")
+    if known and known.fixed_input_size and tuple(known.input_size[1:]) != size_wh[::-1]:
+        options["img_size"] = size_wh[::-1]
+    try:
+        return timm.create_model(architecture, **options)
+    except (OSError, RuntimeError) as error:
+        raise InputError(
+            f"The weights of {architecture} cannot be had from Hugging Face ({error}). Connect to "
+            "the internet once, or train from nothing with --set network.pretrained=false."
+        ) from error
+
+
+def own_normalisation(network: torch.nn.Module) -> Normalisation:
+    """That of the images on which a timm model's weights were first trained."""
+    facts: Any = network.pretrained_cfg
+    return Normalisation(tuple(facts["mean"]), tuple(facts["std"]))
+
+
+def normalised(images: NDArray[np.uint8], how: Normalisation, device: str = "cpu") -> torch.Tensor:
+    mean, std = (torch.tensor(values, device=device) * 255 for values in (how.mean, how.std))
+    return ((torch.tensor(images, device=device) - mean) / std).permute(0, 3, 1, 2)
+
+
+def export(
+    network: torch.nn.Module, how: Normalisation, facts: dict[str, Any], folder: Path, name: str
+) -> Model:
+    """The folder stands only if its graph gives what torch gives. `name` is the architecture's."""
+    network, width = network.cpu().eval(), facts["input_px"]
+    example = torch.zeros(2, 3, facts.get("input_height_px") or width, width)
+    model = import_network(_to_onnx(network, example), folder, facts, how)
+    tiles = model.reference_tiles()
+    with torch.no_grad():
+        expected = network(normalised(tiles, how)).numpy()
+    scale = max(1, np.abs(expected).max())
+    if model.card.grades:
+        expected = -np.abs(expected - model.card.grades)
+    apart = np.abs(np.array(model.card.reference_logits) - expected).max()
+    if not apart <= EXPORT_TOLERANCE * scale:
+        model.remove()
+        raise InputError(
+            f"{name}: its ONNX export differs from torch by {apart:.3g}; none is kept."
+        )
+    weights = {key: tensor.contiguous() for key, tensor in network.state_dict().items()}
+    (folder / WEIGHTS).write_bytes(save(weights, {"architecture": name}))
+    return model
+
+
+def export_features(architecture: str, pretrained: bool, side_px: int) -> bytes:
+    """An ONNX graph from uint8 tiles to the features under a head."""
+    torch.manual_seed(0)
+    trunk = Network(architecture, pretrained, (side_px, side_px), 1).trunk
+    exported = _to_onnx(trunk, torch.zeros(2, 3, side_px, side_px))
+    take_uint8(exported.graph, own_normalisation(trunk), {})
+    return bytes(exported.SerializeToString())
+
+
+def _to_onnx(network: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # torch's, about its own insides
+        program = torch.onnx.export(
+            network, (example,), dynamic_shapes=({0: "batch"},), opset_version=OPSET, verbose=False
+        )
+    assert program is not None
+    exported: onnx.ModelProto = program.model_proto
+    for node in exported.graph.node:  # these hold stack traces, with the trainer's own paths
+        del node.metadata_props[:]
+    return exported

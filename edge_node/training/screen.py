@@ -1,0 +1,155 @@
+"""Distilling a screen: a small model that learns which tiles a large one finds plainly healthy."""
+
+import logging
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from edge_node.errors import InputError, StoppedError
+from edge_node.inference.classifier import Classifier
+from edge_node.inference.images import resize
+from edge_node.inference.model import SCREEN, WEIGHTS, Model
+from edge_node.survey.attention import HINT
+from edge_node.training.lesson import Lesson
+from edge_node.training.loop import Loop
+from edge_node.training.network import Network, export, own_normalisation
+from edge_node.training.recipe import Recipe
+
+Pixels = NDArray[np.uint8]
+MOST_OF_A_KIND = 12_000  # suspect tiles, and others
+LEAST_SUSPECTS = 150
+TOGETHER = 24  # neighbouring tiles overlap, and stay on one side
+STAINED = 0.15  # of the tiles are shown again with a patch of another colour
+KEPT, LEAST_CLEARED = 0.99, 0.4  # shares of the suspect tiles, and of the others
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Taught:
+    images: list[Pixels]
+    scores: NDArray[np.float32]
+    held_out: NDArray[np.bool_]
+
+
+def make_screen(
+    model: Model,
+    tiles: Iterable[Pixels],
+    recipe: Recipe,
+    progress: Callable[[float], None],
+    stop: threading.Event,
+) -> Model:
+    """The tiles need no labels: the model's own scores are the lesson."""
+    side_px, level = recipe.network.input_px, min(model.card.threshold, 0.5)
+    taught = _taught(Classifier(model), tiles, side_px, level, stop)
+    suspects, held_out = taught.scores >= level, taught.held_out
+    if min(suspects.sum(), (~suspects).sum()) < LEAST_SUSPECTS or len(set(suspects[held_out])) < 2:
+        raise InputError(
+            f"{model.card.name} suspects {suspects.sum()} of these {len(suspects)} tiles. A screen "
+            f"needs {LEAST_SUSPECTS} that it suspects and as many that it does not. Give more."
+        )
+    torch.manual_seed(recipe.training.seed)
+    network = Network(recipe.network.architecture, recipe.network.pretrained, (side_px, side_px), 2)
+    lesson = Lesson(
+        taught.images.__getitem__,
+        train=np.flatnonzero(~held_out),
+        validation=np.flatnonzero(held_out),
+        classes=suspects.astype(np.int64),
+        grades=(),
+        normalisation=own_normalisation(network.trunk),
+        teacher=np.c_[1 - taught.scores, taught.scores],
+    )
+    Loop(network, lesson, recipe.training, recipe.augment).fit(None, progress, stop)
+    facts = {
+        "name": f"{model.card.name}/screen",
+        "classes": ["clear", "suspect"],
+        "healthy": ["clear"],
+        "input_px": side_px,
+        "screens": model.card.graph_sha256,
+        "origin": recipe.facts.origin,
+    }
+    with tempfile.TemporaryDirectory(prefix=".", dir=model.folder) as temporary:
+        screen = export(
+            network,
+            lesson.normalisation,
+            facts,
+            Path(temporary) / SCREEN,
+            recipe.network.architecture,
+        )
+        (screen.folder / WEIGHTS).unlink()
+        scores = (
+            Classifier(screen)
+            .readings(np.stack([taught.images[n] for n in lesson.validation]))
+            .abnormal
+        )
+        # What is cleared keeps the screen's score, which must be too low to call for a closer look.
+        threshold = float(
+            np.clip(
+                np.quantile(scores[suspects[held_out]], 1 - KEPT, method="lower"),
+                1e-4,
+                0.8 * HINT * level,
+            )
+        )
+        kept, cleared = (
+            np.mean(scores[suspects[held_out]] >= threshold),
+            np.mean(scores[~suspects[held_out]] < threshold),
+        )
+        if cleared < LEAST_CLEARED:
+            raise InputError(
+                f"A screen that keeps {KEPT:.0%} of the suspect tiles clears only {cleared:.0%} of "
+                "the others, which would gain little. None is made. More tiles may help."
+            )
+        accuracy = {
+            "suspects_kept": round(float(kept), 4),
+            "others_cleared": round(float(cleared), 4),
+        }
+        screen = screen.with_card(threshold=round(threshold, 5), accuracy=accuracy)
+        return Model(screen.folder.rename(model.folder / SCREEN), screen.card)
+
+
+def _taught(
+    teacher: Classifier, tiles: Iterable[Pixels], side_px: int, level: float, stop: threading.Event
+) -> _Taught:
+    rng, source = np.random.default_rng(0), iter(tiles)
+    kinds: dict[bool, list[tuple[Pixels, float, bool]]] = {False: [], True: []}
+    met = {False: 0, True: 0}
+    number = 0
+    while batch := list(islice(source, TOGETHER)):
+        if stop.is_set():
+            raise StoppedError("Stopped. No screen is made.")
+        number += 1
+        held_out = number % 6 == 0
+        batch += [_stained(tile, rng) for tile in batch if not held_out and rng.random() < STAINED]
+        for tile, score in zip(
+            batch, teacher.readings(np.stack(batch)).abnormal.tolist(), strict=True
+        ):
+            kind, entry = kinds[score >= level], (resize(tile, (side_px, side_px)), score, held_out)
+            met[score >= level] += 1
+            if len(kind) < MOST_OF_A_KIND:
+                kind.append(entry)
+            elif (place := rng.integers(met[score >= level])) < MOST_OF_A_KIND:
+                kind[place] = entry  # so that each tile is as likely to be kept as any other
+    entries = kinds[False] + kinds[True]
+    log.info("%s suspects %d of %d tiles.", teacher.card.name, met[True], sum(met.values()))
+    return _Taught(
+        [image for image, _, _ in entries],
+        np.array([score for _, score, _ in entries], np.float32),
+        np.array([held_out for _, _, held_out in entries], bool),
+    )
+
+
+def _stained(tile: Pixels, rng: np.random.Generator) -> Pixels:
+    """A screen must follow its model on colours that the tiles happen to lack."""
+    hsv = cv2.cvtColor(tile, cv2.COLOR_RGB2HSV_FULL)
+    hsv[..., 0] += np.uint8(rng.integers(256))
+    hsv = cv2.multiply(hsv, np.array([1, rng.uniform(0.2, 1.5), rng.uniform(0.6, 1.4), 1]))
+    centre, size = (rng.uniform(0, len(tile), 2), rng.uniform(0.3, 2, 2) * len(tile))
+    patch = cv2.ellipse(np.zeros_like(tile), (centre.tolist(), size.tolist(), 0), (1, 1, 1), -1)
+    return np.where(patch, cv2.cvtColor(hsv, cv2.COLOR_HSV2RGB_FULL), tile).astype(np.uint8)
