@@ -152,11 +152,10 @@ class Beside(Drive):
 
 
 def test_two_cameras_that_share_a_row_report_each_plant_once_without_rtk(tmp_path, dye):
-    facts = dict(seed=23, length_m=4.8, passes=1, kmh=3, abnormal=0.25, symptoms=("dyed",))
-    facts |= dict(size_wh=(640, 480), accuracy_m=1.0)
+    field, facts = (23, 4.8, 1, 3, 0.25, ("dyed",)), {"size_wh": (640, 480), "accuracy_m": 1.0}
     drives = {
-        "left": Drive(**facts, rig=Rig(antenna_to_camera_m=(0.6, 0))),
-        "right": Beside(**facts, rig=Rig(forward="down", antenna_to_camera_m=(0.6, 0.75))),
+        "left": Drive(*field, **facts, rig=Rig(antenna_to_camera_m=(0.6, 0))),
+        "right": Beside(*field, **facts, rig=Rig(forward="down", antenna_to_camera_m=(0.6, 0.75))),
     }
     ports, gpsd, endpoint = (
         {name: free_port() for name in drives},

@@ -129,7 +129,7 @@ def test_a_year_can_be_held_out():
         (e.side == "test") == (e.facts["year"] == "2021")
         for e in sided(examples, held_out=[("Year", "2021")])
     )
-    with pytest.raises(InputError, match="there are .'2020', '2021'"):
+    with pytest.raises(InputError, match=r"there are .'2020', '2021'"):
         sided(examples, held_out=[("year", "1999")])
 
 

@@ -18,9 +18,9 @@ DYED = Drive(length_m=4.5, abnormal=0.3, symptoms=("dyed",), size_wh=(960, 720))
 
 @pytest.fixture
 def replay(tmp_path, dye):
-    def run(drive, model=dye, per_s=2, believed=None):
+    def run(drive, model=dye, per_s=2):
         write_photos(drive, tmp_path / "card", per_s)
-        settings = write_settings(tmp_path / "cart.toml", believed or drive)
+        settings = write_settings(tmp_path / "cart.toml", drive)
         out = tmp_path / "out"
         edge_node("replay", tmp_path / "card", "--config", settings, "--model", model, "--out", out)
         return out, json.loads((out / "summary.json").read_text())
@@ -114,15 +114,6 @@ def test_photographs_that_do_not_overlap_are_carried_by_gnss_and_leave_gaps(repl
     assert summary["gap_m2"] == pytest.approx(summary["seen_m2"] * 0.5, rel=0.3)
 
 
-def test_a_wrong_swath_is_named_and_widens_the_radius(replay):
-    drive = replace(DYED, seed=11, passes=1, abnormal=0.15, length_m=9)
-    out, summary = replay(drive, believed=replace(drive, rig=Rig(1.7, "up", (0.6, -0.1))))
-    assert "Check `swath_m`" in summary["warnings"][0]
-    matches = match(drive, out / "findings.geojson")
-    assert len(matches) >= 5
-    assert all(pair.error_m <= pair.finding["accuracy_m"] for pair in matches)
-
-
 def test_a_turn_that_the_camera_missed_misplaces_nothing(replay):
     drive = replace(DYED, seed=13, kmh=3, blind_s=(10.2, 15.4))
     out, _ = replay(drive)
@@ -141,13 +132,6 @@ def test_a_receiver_that_jumps_for_a_moment_makes_no_phantoms(replay, jump):
     out, summary = replay(drive)
     assert_each_plant_once(drive, out / "findings.geojson", within_m=0.1)
     assert summary["driven_m"] == pytest.approx(drive.driven_m, rel=0.1)
-
-
-def test_a_wrong_forward_is_named_and_widens_the_radius(replay):
-    drive = replace(DYED, seed=15, passes=1, abnormal=0.2, length_m=9, kmh=3)
-    out, summary = replay(drive, believed=replace(drive, rig=Rig(1.2, "down", (0.6, -0.1))))
-    assert "the edge that leads is `up`" in summary["warnings"][0]
-    assert_each_plant_once(drive, out / "findings.geojson", within_m=1.3)
 
 
 def test_the_starter_tells_the_drawn_symptoms_apart(replay):

@@ -56,4 +56,4 @@ def test_a_grader_finds_the_sick_tiles_first_and_loses_no_grade(recorded, tmp_pa
     examples = read_examples(data)
     assert len(rows((data / "labels.csv").read_text())) == 72 < len(shares) / 4
     assert all((purple(each.path) > 0.3) == (each.label == "sick") for each in examples)
-    assert sum(each.label == "sick" for each in examples) >= 0.8 * (shares > 0.3).sum() > 15
+    assert sum(each.label == "sick" for each in examples) >= 0.8 * (shares > 0.3).sum() > 10

@@ -114,7 +114,12 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(many, tmp_pa
         )
         replay = Service([*command(tmp_path / "out"), "--cluster", address])
         stack.callback(replay.process.kill)
-        wait_for(lambda: finished(tmp_path / "out") and client.processing()[doomed])
+        wait_for(
+            lambda: (
+                replay.process.poll()
+                or (finished(tmp_path / "out") and client.processing()[doomed])
+            )
+        )
         workers[0].kill()
         assert replay.process.wait(120) == 0, replay.log
     assert_same_results(tmp_path / "out", plain)

@@ -174,12 +174,12 @@ def test_frames_that_lost_data_are_not_believed(recorded, options, timed, tmp_pa
 def test_damaged_photographs_are_reported_and_the_rest_used(recorded, options, tmp_path):
     card = shutil.copytree(recorded.photos, tmp_path / "card")
     (card / "G0010009.JPG").write_bytes(b"")
-    (card / "G0010020.JPG").write_bytes((card / "G0010020.JPG").read_bytes()[:20_000])
+    (card / "G0010002.JPG").write_bytes((card / "G0010002.JPG").read_bytes()[:20_000])
     edge_node("replay", card, *options)
     assert_each_plant_once(recorded.drive, tmp_path / "out/findings.geojson", within_m=0.08)
     warnings = " ".join(summary(tmp_path)["warnings"])
     assert "G0010009.JPG" in warnings
-    assert "G0010020.JPG" in warnings
+    assert "G0010002.JPG" in warnings
 
 
 def test_a_frozen_picture_is_a_gap(recorded, options, tmp_path):

@@ -1,6 +1,5 @@
 """`rig`, and the measuring that every run does, on drawn pictures."""
 
-import shutil
 from dataclasses import replace
 
 import cv2
@@ -15,8 +14,9 @@ from edge_node.rig.target import PX_PER_MM, draw_target
 from edge_node.settings import Rig
 from edge_node.simulation.drive import Drive
 from edge_node.simulation.recording import write_nmea, write_photos, write_video
+from edge_node.survey.lens import straightened
 from edge_node.utc import format_utc
-from tests.tools import assert_each_plant_once, edge_node, inside, match, write_settings
+from tests.tools import assert_each_plant_once, edge_node, inside, write_settings
 
 LENS = (0.2, 0.03)
 DYED = Drive(41, 9, 1, 3, 0.25, ("dyed",), size_wh=(800, 600))
@@ -74,41 +74,30 @@ def test_the_target_in_the_repository_is_the_one_that_is_looked_for(tmp_path):
     assert ours.split(b"stream")[1][:3000] == kept.split(b"stream")[1][:3000]
 
 
+LINEAR = Drive(42, 4.8, 1, 2, 0.25, ("dyed",), Rig(1.5, "up", (0.6, -0.1)), (1000, 800))
+
+
 class Wide(Drive):
     def picture(self, time_s):
-        linear = replace(
-            Drive(**{n: getattr(self, n) for n in self.__dataclass_fields__}),
-            size_wh=(1000, 800),
-            rig=replace(self.rig, swath_m=1.5),
-        )
-        self.__dict__.setdefault("linear", linear)
-        return sampled(
-            self.linear.picture(time_s), bent_ground(self.size_wh) * 400 + (499.5 + 399.5j)
-        )
+        return sampled(LINEAR.picture(time_s), bent_ground(self.size_wh) * 400 + (499.5 + 399.5j))
 
 
 def test_a_measured_lens_puts_plants_where_they_are(tmp_path, dye):
-    drive, errors_m = Wide(42, 4.8, 1, 2, 0.25, ("dyed",), size_wh=(800, 600)), []
+    drive = Wide(42, 4.8, 1, 2, 0.25, ("dyed",), size_wh=(800, 600))
+    straight = straightened(drive.picture(3), LENS)
+    top = (800 - len(straight)) // 2
+    errors = (
+        np.abs(each[:500] - LINEAR.picture(3)[top : top + 500, 100:900].astype(int)).mean()
+        for each in (straight, drive.picture(3))
+    )
+    assert next(errors) < next(errors) / 3
     write_photos(drive, tmp_path / "DCIM")
-    for lens in (LENS, (0, 0)):
-        settings = write_settings(tmp_path / "cart.toml", drive, rig={"lens": lens})
-        edge_node(
-            "replay",
-            tmp_path / "DCIM",
-            "--config",
-            settings,
-            "--model",
-            dye,
-            "--out",
-            tmp_path / "out",
-        )
-        errors_m.append(
-            np.mean([each.error_m for each in match(drive, tmp_path / "out/findings.geojson")])
-        )
-        if any(lens):
-            assert_each_plant_once(drive, tmp_path / "out/findings.geojson", within_m=0.07)
-        shutil.rmtree(tmp_path / "out")
-    assert errors_m[0] < errors_m[1] - 0.01
+    settings = write_settings(tmp_path / "cart.toml", drive, rig={"lens": LENS})
+    done = edge_node(
+        "replay", tmp_path / "DCIM", "--config", settings, "--model", dye, "--out", tmp_path / "out"
+    )
+    assert "The measurement is used" not in done.stderr
+    assert_each_plant_once(drive, tmp_path / "out/findings.geojson", within_m=0.05)
 
 
 def test_a_drive_with_a_stop_gives_offset_swath_and_mounting(tmp_path, dye):

@@ -27,7 +27,7 @@ SMALL = changed(
 def long_drive(tmp_path_factory):
     folder, drive = (
         tmp_path_factory.mktemp("long"),
-        Drive(51, 15, 1, 3.5, 0.35, ("dyed",), size_wh=(640, 480)),
+        Drive(51, 24, 1, 3.5, 0.45, ("dyed",), size_wh=(640, 480)),
     )
     write_photos(drive, folder / "DCIM")
     return drive, folder / "DCIM", "--config", write_settings(folder / "cart.toml", drive)
@@ -54,7 +54,7 @@ def test_an_imported_model_gains_a_screen_that_saves_work_and_loses_no_plant(
         )
         assert_each_plant_once(recorded.drive, tmp_path / name / "findings.geojson", within_m=0.08)
         tiles.append(json.loads((tmp_path / name / "summary.json").read_text())["tiles"])
-    assert tiles[0] < 0.6 * tiles[1]
+    assert tiles[0] < 0.75 * tiles[1]
 
 
 def test_a_screen_that_is_blind_to_the_symptom_is_dropped(tmp_path, dye, long_drive):

@@ -41,7 +41,7 @@ def graded(tmp_path_factory):
 
 def test_every_recipe_loads_and_a_wrong_change_is_named():
     assert len([load_recipe(path.stem) for path in MODELS.glob("*.toml")]) == 8
-    with pytest.raises(InputError, match="Did you mean `epochs` under .training"):
+    with pytest.raises(InputError, match=r"Did you mean `epochs` under .training"):
         load_recipe("potato", ["training.epoch=3"])
 
 

@@ -54,7 +54,7 @@ def _encoded(width: int) -> tuple[av.VideoStream, list[bytes]]:
     options = {"preset": "ultrafast", "tune": "zerolatency", "g": str(PER_S)}
     stream = av.open(io.BytesIO(), "w", "mpegts").add_stream("libx264", PER_S, options)
     assert isinstance(stream, av.VideoStream)
-    stream.width, stream.height = width, width * 3 // 4
+    stream.codec_context.width, stream.codec_context.height = width, width * 3 // 4
     frames = (av.VideoFrame.from_ndarray(np.ascontiguousarray(p), "rgb24") for p in pictures(width))
     return stream, [bytes(packet) for frame in frames for packet in stream.encode(frame)]
 

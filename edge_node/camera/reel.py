@@ -91,21 +91,24 @@ class Reel:
             self._decoder.restart()
             self._ready.clear()
             self._next = start
-        self._reached = wanted.pts
+        self._reached, beyond = wanted.pts, 0
         while True:
             while self._ready and (self._ready[0].pts or 0) < wanted.pts:
                 self._ready.popleft()
             if self._ready or not self._next:
                 break
             link = self._next
-            if link.pts - wanted.pts > 2 * REORDERED * self._frame_s / self._tick_s:
+            beyond += link.pts > wanted.pts
+            if beyond > 2 * REORDERED:
                 break  # it would have come by now
             self._next = self._after(link)
             self._ready += self._decoder.decode(link.packet)
             if not self._next:
                 self._ready += self._decoder.decode(None)
         if not self._ready or self._ready[0].pts != wanted.pts:
-            raise InputError(f"{self._path}: some frames, as it is cut off or damaged there.")
+            raise InputError(
+                f"{self._path}: it is cut off or damaged, and some frames are unreadable."
+            )
         return self._ready.popleft()
 
     def _after(self, link: _Link) -> _Link | None:

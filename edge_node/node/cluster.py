@@ -28,7 +28,7 @@ def spread(
 ) -> None:
     """Each part is saved as it comes. Dask gives the job of a worker that dies to another."""
     try:
-        client = Client(address, timeout=CONNECT_S, set_as_default=False)
+        client = Client(address, timeout=CONNECT_S)
     except (OSError, ValueError) as error:
         raise InputError(f"{address}: no Dask scheduler answers there ({error}).") from error
     with client:

@@ -92,7 +92,8 @@ class Follower:
             old, pose = self._view.rig, seen.step.pose
             log.warning(
                 "Image motion and GNSS give a swath of %.2f m with the edge `%s` leading, and not "
-                "%.2f m and `%s`. The measurement is used; put it into [rig].",
+                "%.2f m and `%s`. The measurement is used; check that the camera looks down, and "
+                "put it into [rig].",
                 *(rig.swath_m, rig.forward, old.swath_m, old.forward),
             )
             self._odometry = Odometry(rig, Pose(driven_m=pose.driven_m, stretch=pose.stretch + 1))
@@ -102,6 +103,12 @@ class Follower:
                 None,
             )
             self._tally.measured_rig = self._tally.measured_rig or rig
+        elif self._check and self._check.implausible:
+            log.warning(
+                "The picture's motion does not fit GNSS at all, so plants may be miscounted and "
+                "misplaced. Check `swath_m`, and that the camera looks down."
+            )
+            self._check = None
         return seen
 
     @staticmethod

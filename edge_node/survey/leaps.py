@@ -9,6 +9,7 @@ from edge_node.survey.position import Position
 from edge_node.survey.view import Step
 
 OVERLAP_PX = 108  # of a glance: enough to match two frames, and to tell canopy from soil
+OVER_ONE_LAYER = 1.5  # it may be soil, and plants that come into view pass this much faster
 LONGEST_S = 1.5
 SLACK = 0.06  # views
 
@@ -26,7 +27,8 @@ class Leap:
             return None
         overlap_m = OVERLAP_PX / GLANCE_PX * last.view.rig.swath_m
         pace = last.moved_from(before) / (last.clock_s - before.clock_s)
-        return Leap(last, pace, 1 - overlap_m / last.view.size_m[0])
+        reach = 1 - overlap_m / last.view.size_m[0]
+        return Leap(last, pace, reach if len(last.canopy) else reach / OVER_ONE_LAYER)
 
     @property
     def seconds(self) -> float:
@@ -41,8 +43,8 @@ class Leap:
         return metres <= self.reach * self.start.view.size_m[0]
 
     def landed(self, step: Step) -> bool:
-        """False where the cart has turned, sped up or stopped: then the frames between count."""
-        if not followed(self.start, step):
+        """False where the cart has turned, changed pace or left the crop."""
+        if not followed(self.start, step) or (len(self.start.canopy) and not len(step.canopy)):
             return False
         moved, expected = (
             step.moved_from(self.start),

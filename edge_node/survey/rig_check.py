@@ -7,6 +7,7 @@ from edge_node.survey.view import Step
 
 LEG_JITTERS = 20  # a leg is this long, so that the receiver's jitter is lost in it
 SHORTEST_LEG_M, ENOUGH_M = 1.5, 6.0
+MOST = 2.5  # times the swath: no crop grows or lodges so much
 PLAINLY = 0.1  # of the swath, besides what the receiver may have drifted
 
 
@@ -15,9 +16,10 @@ class RigCheck:
         self._rig = rig
         self._start: Step | None = None
         self._crop_m = 0.0  # of this leg, over which plants stood above a lower layer
-        self._last_m = 0.0
+        self._last_m = self._lagging_m = 0.0
         self._image_m = self._gnss_m = self._drift_m = 0.0
         self._onward, self._edge_known = 0j, False
+        self.implausible = False  # whether the last measurement was
 
     def add(self, step: Step) -> Rig | None:
         """The rig as it is measured, where that plainly differs."""
@@ -44,7 +46,11 @@ class RigCheck:
         ):
             return None
         moved = start.pose.on_cart(step.pose.at)
-        self._onward += moved / (abs(moved) or 1) * gnss_m
+        self._lagging_m = self._lagging_m + gnss_m if abs(moved) < gnss_m / MOST else 0.0
+        if self._lagging_m:
+            self.implausible = self._lagging_m > ENOUGH_M + step.position.accuracy_m
+            return None
+        self._onward += moved / abs(moved) * gnss_m
         # A single layer that seems too slow may be bare soil, which lies below the swath's plane.
         if crop_m > 0.6 * abs(moved) or abs(moved) > (1 + PLAINLY) * gnss_m + drift_m:
             self._image_m, self._gnss_m = self._image_m + abs(moved), self._gnss_m + gnss_m
@@ -64,5 +70,6 @@ class RigCheck:
             return self._rig.swath_m
         ratio, room = self._gnss_m / self._image_m, PLAINLY + self._drift_m / self._gnss_m
         self._image_m = self._gnss_m = self._drift_m = 0.0
-        plain = abs(ratio - 1) > room and 0.1 <= self._rig.swath_m * ratio <= 10
+        self.implausible = not (1 / MOST < ratio < MOST and 0.1 <= self._rig.swath_m * ratio <= 10)
+        plain = abs(ratio - 1) > room and not self.implausible
         return round(self._rig.swath_m * ratio, 2) if plain else self._rig.swath_m

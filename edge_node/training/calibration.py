@@ -1,5 +1,6 @@
 """A temperature that makes probabilities honest, and a threshold that keeps to a budget."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,7 +18,7 @@ from edge_node.season.rounds import Round
 from edge_node.season.tasks import BY_CREW, PULLED
 
 CONFIDENCE = 0.95
-HIGHEST = 0.9999
+HIGHEST = 0.999999
 Scores = NDArray[np.float64]
 
 
@@ -73,7 +74,7 @@ def evidence_of_images(
 
     if len(set(sick)) < 2:
         raise InputError("Calibration needs both healthy and sick images, and there is one kind.")
-    return Evidence(plants(sick), plants(~sick), len(plants(~sick)), 1 - HIGHEST)
+    return Evidence(plants(sick), plants(~sick), len(plants(~sick)), round(1 - HIGHEST, 6))
 
 
 def evidence_of_rounds(rounds: Sequence[Round], card: Card) -> Evidence:
@@ -123,7 +124,8 @@ def choose_threshold(evidence: Evidence, budget: Budget) -> Choice:
     if allowed < len(falling):
         # Halfway to the next sick plant costs no recall here, and leaves room on other ground.
         above = evidence.sick[evidence.sick > falling[allowed]].min(initial=1.0)
-        threshold = float(np.clip(round((falling[allowed] + above) / 2, 4), threshold, HIGHEST))
+        halfway = math.ceil(1e6 * (falling[allowed] + above) / 2) / 1e6
+        threshold = float(np.clip(halfway, threshold, HIGHEST))
     false = int((falling >= threshold).sum())
     needed = chi2.ppf(CONFIDENCE, 2) / 2 * budget.healthy_per_ha / budget.false_per_ha
     found = float((evidence.sick >= threshold).mean())

@@ -51,11 +51,10 @@ def _from_source(data: Path) -> list[Example]:
         found = _from_wheat_tables(data)
     else:
         found = _from_folders(data)
-    examples = list(found)
-    if (data / TABLE).is_file() and (more := {*images_under(data)} - {e.path for e in examples}):
-        log.warning(
-            "%s has no label for %d images, such as %s.", data / TABLE, len(more), min(more)
-        )
+    listed = list(found)
+    examples = [example for example in listed if example.label]  # a blank one is not known yet
+    if (data / TABLE).is_file() and (more := {*images_under(data)} - {e.path for e in listed}):
+        log.warning("%s does not list %d images, such as %s.", data / TABLE, len(more), min(more))
     if not examples:
         raise InputError(
             f"{data}: holds no labelled images. It needs a folder of images for each of two or "
@@ -103,7 +102,7 @@ def _from_table(table: Path) -> Iterator[Example]:
             raise InputError(
                 f"{table}, row {number}: the split `{side}` is not train, val or test."
             )
-        if path and label:
+        if path:
             facts = {name: cell for name, cell in cells.items() if name and cell}
             image = table.parent / path.replace("\\", "/")
             yield Example(image, label, SIDES.get(side.lower(), ""), group, rater, facts)
