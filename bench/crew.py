@@ -1,20 +1,20 @@
-"""The logger and its page with a hectare of sketched coverage and 10,000 findings."""
+"""The logger and its page with sketched coverage: a hectare with 10,000 findings, or a season."""
 
+import argparse
 import re
 import shutil
 import subprocess
 import tempfile
 import time
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from pathlib import Path
 
 import msgspec
 import numpy as np
 from playwright.sync_api import Page, sync_playwright
 
-from bench.drives import EDGE_NODE, call
-from edge_node.link.messages import Envelope, Finding
+from bench.drives import EDGE_NODE, timed
+from edge_node.link.messages import Body, Envelope, Finding
 from edge_node.link.sender import Sender, open_sender
 from edge_node.logger.store import Store
 from edge_node.simulation.drawing import draw_plant
@@ -22,7 +22,7 @@ from edge_node.simulation.playback import free_port
 from edge_node.simulation.sketch import Sketch
 from edge_node.survey.photos import to_jpeg
 
-ROWS, LENGTH_M, FINDINGS, ALERTS = 134, 100, 10_000, 20
+FINDINGS, ALERTS = 10_000, 20
 FRAME_TIMES = """async () => {
     const canvas = document.querySelector("canvas"), times = [];
     for (let frame = 0, last = performance.now(); frame < 120; frame++) {
@@ -34,23 +34,38 @@ FRAME_TIMES = """async () => {
 }"""
 
 
+def _field(number: int, rows: int, length_m: int) -> list[Body]:
+    rng = np.random.default_rng(number)
+    spots = rng.choice(rows * int(length_m / 0.3), FINDINGS, replace=False).tolist()
+    return Sketch(
+        run=f"run{number}",
+        passes=range(1, rows, 2),
+        plants=[(spot % rows + 1, spot // rows * 0.3) for spot in spots],
+        length_m=length_m,
+        time=Sketch.time + 86_400 * number,
+        photo=to_jpeg(draw_plant(rng, "virus")[::2, ::2, :3], 70),
+        origin=(52.7 + number / 50, 5.75),
+    ).messages()
+
+
 def main() -> None:
-    rng = np.random.default_rng(0)
-    spots = rng.choice(ROWS * int(LENGTH_M / 0.3), FINDINGS, replace=False).tolist()
-    plants = [(spot % ROWS + 1, spot // ROWS * 0.3) for spot in spots]
-    photo = to_jpeg(draw_plant(rng, "virus")[..., :3], 85)
-    sketch = replace(
-        Sketch(), passes=range(1, ROWS, 2), plants=plants, length_m=LENGTH_M, photo=photo
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--season", action="store_true", help="ten fields, each with 50 km and 10,000 findings"
     )
-    messages = sketch.messages()[:-1]  # the run is still going on
+    season = parser.parse_args().season
     with tempfile.TemporaryDirectory() as temporary, ExitStack() as stack:
         folder, endpoint = Path(temporary), f"tcp://127.0.0.1:{free_port()}"
         with closing(Store(folder)) as store:
-            store.commit([Envelope(1, "cart", body) for body in messages])
+            for number in range(10 if season else 1):
+                # The last run is still going on.
+                messages = _field(number, *((400, 250) if season else (134, 100)))[:-1]
+                store.commit([Envelope(1, "cart", body) for body in messages])
         for ending in ("csv", "geojson", "gpx", "kml", "shp", "html"):
-            start = time.perf_counter()
-            call(*EDGE_NODE, "export", folder, "--out", folder / f"out.{ending}")
-            _show(f"export .{ending}", start)
+            done = timed(*EDGE_NODE, "export", folder, "--out", folder / f"out.{ending}")
+            print(
+                f"{f'export .{ending}':<18}{done.seconds:.2f} s, {done.peak_mb:.0f} MB", flush=True
+            )
 
         start, log = time.perf_counter(), folder / "log"
         options = ["--data", str(folder), "--listen", endpoint, "--http", "127.0.0.1:0"]
@@ -93,6 +108,17 @@ def _measure_page(page: Page, url: str, sender: Sender, like: Finding) -> None:
     _show("map opens", start)
     median, p95 = np.percentile(page.evaluate(FRAME_TIMES), [50, 95])
     print(f"{'map zooms':<18}median {median:.0f} ms a frame, 95th percentile {p95:.0f} ms")
+    key = page.request.get(f"{url}api/state").json()["round"]["key"]
+    verdict = {"kind": "verdict", "id": "verdict", "finding": like.id, "state": "removed"}
+    for name, ask in {
+        "a verdict": lambda: page.request.post(f"{url}api/entries", data=[verdict]),
+        "a photograph": lambda: page.request.get(f"{url}photos/{like.id}/photo"),
+        "list.html": lambda: page.request.get(f"{url}list.html?round={key}"),
+        "report.html": lambda: page.request.get(f"{url}report.html?round={key}"),
+    }.items():
+        start = time.perf_counter()
+        assert ask().ok
+        _show(name, start)
 
 
 def _show(name: str, start: float) -> None:
