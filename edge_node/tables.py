@@ -1,6 +1,7 @@
 """CSV files, as people and spreadsheets save them."""
 
 import csv
+import io
 import logging
 import math
 import re
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from edge_node.errors import InputError, require_within
 
+FILE_COLUMNS = ("path", "file", "filename", "file_name", "image", "photo")
 HEADER_WITHIN = 20  # lines
 LARGEST_BYTES = 500_000_000
 log = logging.getLogger(__name__)
@@ -25,18 +27,22 @@ def read_rows(
     require_within(path, LARGEST_BYTES)
     try:
         text = path.read_text(encoding="utf-8-sig", errors="strict" if strict else "replace")
-        lines = text.splitlines()
+        lines = io.StringIO(text).readlines()
         # A title, or Excel's own first line, may stand above the header.
         for above, line in enumerate(lines[:HEADER_WITHIN]):
             delimiter = max(",;\t", key=line.count)
             reader = csv.reader(lines[above:], delimiter=delimiter, skipinitialspace=True)
             names = ["_".join(re.findall(r"[^\W_]+", name.lower())) for name in next(reader)]
-            names = [synonyms.get(name, name) for name in names]
+            names = [n if synonyms.get(n) in names else synonyms.get(n, n) for n in names]
             if all(names.count(name) == 1 for name in needed):
                 break
         else:
             raise InputError(f"{path}: {wanted}")
         rows = list(reader)
+        if rows and text.count('"') % 2 and "\n" in "".join(rows[-1]).strip():
+            raise InputError(
+                f"{path}, row {above + len(rows) + 1}: a quotation mark is never closed."
+            )
     except (csv.Error, UnicodeDecodeError) as error:
         raise InputError(f"{path}: not CSV in UTF-8 ({error}). Save it as CSV UTF-8.") from error
     for number, row in enumerate(rows, above + 2):

@@ -59,9 +59,10 @@ def test_a_gopro_is_started_kept_awake_restarted_and_let_go(gopro):
         stand_in.stall()
         stand_in.overheating, stalled_s = True, time.monotonic()
         assert next(frame for frame in frames if frame.clock_s + 2 > stalled_s + 1)
-        wait_for(lambda: "Overheating" in camera.source.notice)
+        wait_for(lambda: "Overheating" in camera.source.notice.text)
     paths = [path for path, _ in stand_in.calls]
-    assert (paths[0], paths[-1]) == ("camera/control/wired_usb", "webcam/exit")
+    assert paths.index("camera/control/wired_usb") < paths.index("webcam/start")
+    assert paths[-1] == "webcam/exit"
     assert paths.count("camera/keep_alive") >= 2
 
 
@@ -78,10 +79,12 @@ def test_a_gopro_that_fails_is_named_and_tried_again(gopro, fault, value, cause)
     setattr(stand_in, fault, value)
     source = GoPro(settings)
     with alongside(threading.Event(), source.tend):
-        wait_for(lambda: cause in source.notice)
+        wait_for(lambda: cause in source.notice.text)
         setattr(stand_in, fault, False)
         wait_for(
-            lambda: stand_in.answer("webcam/status", {})[1]["status"] == 2 and not source.notice
+            lambda: (
+                stand_in.answer("webcam/status", {})[1]["status"] == 2 and not source.notice.text
+            )
         )
 
 
@@ -120,7 +123,7 @@ def test_a_full_disk_stops_the_video_and_not_the_frames(tmp_path):
     recorder = Archive(Record(reserve_gb=1e9), tmp_path).recorder("")
     with watching(Camera(TEST_PICTURE, latency_s=2), tape=recorder.tape) as (_, frames):
         assert len(list(islice(frames, 3))) == 3
-    assert "nearly full" in recorder.tape.notice
+    assert "nearly full" in recorder.tape.notice.text
     assert not list(tmp_path.rglob("*.mkv"))
 
 
@@ -135,6 +138,18 @@ def test_old_video_goes_only_under_a_limit(tmp_path, keep_gb, left):
         next(frames)
     assert [int(path.stem) for path in sorted(old.iterdir())] == list(range(4 - left, 4))
     assert recorder.folder.name == "00008"
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["cart:secret@cam/live", "cam/password=secret", "cart:secret/1@cam", "cart:1#secret@cam"],
+)
+def test_a_password_is_never_shown(source):
+    try:
+        shown = LiveCamera(Camera(f"rtsp://{source}")).name  # never opened
+    except InputError as error:
+        shown = str(error)
+    assert "secret" not in shown
 
 
 def test_a_run_of_a_later_format_is_refused(tmp_path):

@@ -8,8 +8,10 @@ import torchvision
 from PIL import Image
 
 from edge_node.errors import InputError
+from edge_node.inference.classifier import Classifier
+from edge_node.inference.model import load_model
 from edge_node.training.checkpoints import restore
-from tests.tools import inside, rows
+from tests.tools import inside
 from tests.workshop import write_leaves
 
 IMAGENET = torchvision.transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
@@ -68,10 +70,12 @@ def test_an_imported_checkpoint_scores_as_torch_does(tmp_path, name):
     images = torch.stack(
         [IMAGENET(torchvision.transforms.functional.to_tensor(Image.open(path))) for path in paths]
     )
-    expected = network.eval()(images).softmax(1)[:, 1].detach().numpy()
-    answers = rows(inside("classify", *paths, "--model", tmp_path / "model"))
-    assert [float(row["p_sick"]) for row in answers] == pytest.approx(expected, abs=1e-4)
-    assert np.ptp(expected) > 1e-3
+    expected = network.eval()(images).detach().numpy()
+    ours = Classifier(load_model("model", tmp_path)).each_of(paths)
+    assert np.array([one.logits[0] for *_, one in ours]) == pytest.approx(
+        expected, rel=1e-3, abs=1e-4
+    )
+    assert np.ptp(expected, 0).min() > 1e-2
 
 
 def test_a_checkpoint_that_does_not_fit_says_why(tmp_path):

@@ -53,6 +53,7 @@ def test_a_table_as_people_save_it_reads_as_a_clean_one(tmp_path, text):
     [
         (CLEAN.encode("cp1252"), "Save it as CSV UTF-8"),
         (CLEAN.replace("test", "spare").encode(), "row 3: the split `spare`"),
+        (b'path,label\n1.jpg,"a\n2.jpg,b\n', "row 2: a quotation mark"),
         (b"picture,disease\n1.jpg,a\n", "path and label"),
         (b"path,label\n1.jpg,2,5\n", "row 2: more cells"),
     ],
@@ -131,6 +132,13 @@ def test_a_year_can_be_held_out():
     )
     with pytest.raises(InputError, match=r"there are .'2020', '2021'"):
         sided(examples, held_out=[("year", "1999")])
+
+
+def test_held_out_images_stay_so_when_their_run_is_drawn_for_validation():
+    examples = listed(600, run=lambda n: f"r{n // 60}", variety=lambda n: "xy"[n % 60 < 6])
+    assert {
+        e.side for e in sided(examples, held_out=[("variety", "y")]) if e.facts["variety"] == "y"
+    } == {"test"}
 
 
 def test_raters_are_not_averaged():

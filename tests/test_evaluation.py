@@ -107,6 +107,7 @@ def test_calibrating_on_few_images_says_so_and_evaluate_reports(tmp_path, dye):
     assert (
         load_model(str(dye)).card.temperature == 1 < load_model("model", tmp_path).card.temperature
     )
+    assert "flags what it did before" in done.stderr  # the one wrong label would blind it
     inside("evaluate", dye, data, "--out", tmp_path / "out")
     figures = json.loads((tmp_path / "out/metrics.json").read_text())
     assert (figures["confusion"], figures["accuracy"]) == ([[8, 1], [0, 7]], 0.9375)

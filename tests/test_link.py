@@ -13,7 +13,7 @@ import pytest
 import zmq
 
 from edge_node.errors import InputError
-from edge_node.link.messages import LARGEST_BYTES, Envelope, pack
+from edge_node.link.messages import LARGEST_BYTES, Envelope, Finding, pack
 from edge_node.link.outbox import Outbox
 from edge_node.link.sender import open_sender
 from edge_node.link.sockets import open_socket
@@ -154,10 +154,13 @@ def test_junk_on_the_line_holds_up_no_cart(logger, endpoint, tmp_path):
             assert sender.drain(20) == 0
 
 
-def test_a_run_that_comes_out_of_order_gives_the_same_rows(tmp_path):
+def test_findings_that_overtake_their_way_get_the_same_rows(tmp_path):
     messages = Sketch(plants=[(1, 3.0), (4, 6.0), (3, 9.0)]).messages()
     spots = []
-    for name, order in (("plain", messages), ("overtaken", messages[-4:] + messages[:-4])):
+    for name, order in (
+        ("plain", messages),
+        ("overtaken", sorted(messages, key=lambda m: not isinstance(m, Finding))),
+    ):
         with closing(Store(tmp_path / name)) as store:
             store.commit([Envelope(1, "cart", body) for body in order])
             (round_,) = store.season().rounds()

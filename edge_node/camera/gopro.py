@@ -1,5 +1,6 @@
 """A GoPro on USB, kept in webcam mode through Open GoPro's HTTP API."""
 
+import math
 import re
 import threading
 import time
@@ -44,7 +45,7 @@ class GoPro(Source):
         self._host, self._port = address.hostname or "", address.port or 8080
         if serial := re.fullmatch(r"\w*(\d)(\d\d)", self._host):
             self._host = f"172.2{serial[1]}.1{serial[2]}.51"
-        if not self._host:
+        if not re.fullmatch(r"[\w-]+(\.[\w-]+)+|localhost", self._host):
             raise InputError("Write the GoPro's `source` as gopro://SERIAL or gopro://ADDRESS.")
         self._own_address: str | None = None
 
@@ -63,26 +64,31 @@ class GoPro(Source):
             yield container
 
     def tend(self, stop: threading.Event) -> None:
-        started_s = alive_s = -KEEP_ALIVE_S - FIRST_PACKET_S
-        fresh = True
+        started_s = alive_s = -math.inf
+        fresh, hot = True, False
         while not stop.is_set():
             try:
                 now_s = time.monotonic()
+                if now_s - alive_s > KEEP_ALIVE_S:
+                    self._call("camera/keep_alive")
+                    status = self._call("camera/state").status
+                    alive_s, hot = now_s, isinstance(status, dict) and bool(status.get(OVERHEATING))
                 if now_s > max(self.heard_s + STALL_S, started_s + FIRST_PACKET_S):
                     self._start(fresh)
                     started_s, fresh = time.monotonic(), False
-                if now_s - alive_s > KEEP_ALIVE_S:
-                    alive_s = now_s
-                    self._call("camera/keep_alive")
-                    self._tell(self._heat())
+                trouble = ""
             except (OSError, HTTPException, msgspec.DecodeError) as error:
-                cause = self.notice.endswith("power it down.") and self.notice
-                self._tell(
-                    cause
-                    or f"No control of {self.name} ({error}). Check that it is on, and its cable."
+                fresh, trouble = (
+                    True,
+                    f"No control of {self.name} ({error}). Check that it is on, and its cable.",
                 )
-                fresh = True
-            stop.wait(LOOK_S)
+            if hot:  # which may well be why it has stopped answering
+                trouble = f"Overheating: {self.name}. Shade it, or the heat will power it down."
+            if trouble:
+                self.notice.set(trouble)
+            else:
+                self.notice.clear()
+            stop.wait(2 * LOOK_S if fresh else LOOK_S)
         with suppress(OSError, HTTPException, msgspec.DecodeError):
             self._call("webcam/stop")
             self._call("webcam/exit")
@@ -90,7 +96,6 @@ class GoPro(Source):
     def _start(self, fresh: bool) -> None:
         start = {"res": P1080, "fov": LINEAR, "port": self.settings.stream_port}
         self._call("camera/control/wired_usb", {"p": 0}, optional=True)
-        self._tell(self._heat())
         if fresh:  # a new connection reports idle whatever it does, until a start and a stop
             self._call("webcam/start", start)
         self._call("webcam/stop")
@@ -101,11 +106,6 @@ class GoPro(Source):
             )
         if now.status not in STREAMING:
             raise OSError(f"it has the webcam status {now.status} after a start")
-
-    def _heat(self) -> str:
-        status = self._call("camera/state").status
-        hot = isinstance(status, dict) and status.get(OVERHEATING)
-        return f"Overheating: {self.name}. Shade it, or the heat will power it down." if hot else ""
 
     def _call(
         self, path: str, query: dict[str, int] | None = None, optional: bool = False

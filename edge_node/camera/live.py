@@ -17,6 +17,7 @@ from edge_node.camera.source import Source
 from edge_node.camera.tape import Tape
 from edge_node.errors import InputError
 from edge_node.gnss.gpsd import Receiver
+from edge_node.notices import Notice
 from edge_node.settings import Camera
 
 SOURCES = {
@@ -48,7 +49,7 @@ class LiveCamera:
         self.name = self.source.name
         self.tape: Tape | None = None
         self._captures: queue.Queue[Capture] = queue.Queue(QUEUED_FRAMES)
-        self._complaint, self._tape_ms = "", 0
+        self._trouble, self._tape_ms = Notice(log, f"Pictures from {self.name} come through."), 0
         if settings.latency_s is None:
             log.warning(
                 "The camera's `latency_s` is not set, so accuracy_m allows for %.1f s of driving.",
@@ -71,7 +72,7 @@ class LiveCamera:
             if self.tape:
                 self.tape.cut()
             if not stop.is_set():
-                self._complain(f"No pictures from {self.name}", f" ({cause}); trying on.")
+                self._trouble.set(f"No pictures from {self.name}", f" ({cause}); trying on.")
             stop.wait(RETRY_S)
 
     def frames(self, receiver: Receiver, stop: threading.Event) -> Iterator[Frame]:
@@ -116,15 +117,9 @@ class LiveCamera:
         try:
             self._captures.put_nowait(capture)
         except queue.Full:
-            self._complain("The node cannot keep up", ", and drops frames. Slow down.")
+            self._trouble.set("The node cannot keep up", ", and drops frames. Slow down.")
         else:
-            if self.behind and not self._complaint:
-                self._complain("The node is falling behind", ". Slow down.")
-            elif self._complaint and self._captures.qsize() < HURRIED_FRAMES:
-                log.info("Pictures from %s come through.", self.name)
-                self._complaint = ""
-
-    def _complain(self, trouble: str, detail: str) -> None:
-        if trouble != self._complaint:
-            log.warning("%s%s", trouble, detail)
-        self._complaint = trouble
+            if self.behind and not self._trouble.text:
+                self._trouble.set("The node is falling behind", ". Slow down.")
+            elif self._captures.qsize() < HURRIED_FRAMES:
+                self._trouble.clear()

@@ -16,8 +16,11 @@ from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.track import Track
 from edge_node.inference import images
+from edge_node.settings import Settings
 
-_GOPRO_CHAPTER = re.compile(r"(?:G[HXP](?P<chapter>\d\d)|GOPR)(?P<recording>\d{4})", re.IGNORECASE)
+_GOPRO_CHAPTER = re.compile(
+    r"(?:G(?:(?P<codec>[HX])|P)(?P<chapter>\d\d)|GOPR)(?P<recording>\d{4})", re.IGNORECASE
+)
 log = logging.getLogger(__name__)
 
 
@@ -41,6 +44,19 @@ class Recording(Protocol):
         """`start_utc` and `track` replace its own."""
 
 
+def settings_for(recording: Recording, settings: Settings, as_recorded: bool) -> Settings:
+    """With the rig of the camera that took it."""
+    if isinstance(recording, RecordedRun):
+        heading = recording.heading
+        return heading.settings if as_recorded else settings.of_camera(heading.camera)
+    if len(settings.cameras) > 1:
+        raise InputError(
+            f"{recording.paths[0]}: the settings have several cameras, and it does not say which "
+            "it is from. Give settings with that camera's [rig] alone."
+        )
+    return settings.of_camera(settings.cameras[0].name) if settings.cameras else settings
+
+
 def is_recording(path: Path) -> bool:
     return path.is_dir() or path.suffix.lower() in video.SUFFIXES | images.SUFFIXES | {JOURNAL}
 
@@ -59,7 +75,9 @@ def find_recordings(places: Sequence[Path]) -> list[Recording]:
                 runs.append(RecordedRun(path))
                 continue
             chapter, name = video.Chapter(path), _GOPRO_CHAPTER.fullmatch(path.stem)
-            recording = (path.parent, name["recording"], path.suffix) if name else path
+            recording = (
+                (path.parent, *name.group("codec", "recording"), path.suffix) if name else path
+            )
             videos[recording][int(name["chapter"] or 0) if name else 0] = chapter
         except InputError as error:
             errors.append(error)

@@ -1,6 +1,7 @@
 """A video file whose frames are decoded only when they are asked for."""
 
 import heapq
+import logging
 import weakref
 from collections import deque
 from collections.abc import Iterator
@@ -17,7 +18,13 @@ from edge_node.camera.decoded import Decoded, Decoder
 from edge_node.errors import InputError
 
 REORDERED = 16  # the most packets by which a frame can come before its turn
+UNTIMED = ("avi", "h264", "hevc", "mjpeg")  # such files give only the order of decoding
 LONGEST_GROUP = 600  # packets are kept back to a key frame that is no further away
+log = logging.getLogger(__name__)
+
+
+def frame_rate(stream: av.VideoStream) -> float:
+    return float(stream.average_rate or stream.guessed_rate or 30)
 
 
 @dataclass(eq=False)
@@ -58,7 +65,10 @@ class Reel:
         self._stream.codec_context.thread_type = "AUTO"
         self._packets, self._decoder = container.demux(self._stream), Decoder(self._stream)
         self._tick_s = float(self._stream.time_base or 1)
-        self._frame_s = 1 / float(self._stream.average_rate or self._stream.guessed_rate or 30)
+        self._frame_ticks = max(1, round(1 / frame_rate(self._stream) / self._tick_s))
+        self._untimed = container.format.name in UNTIMED
+        self._fed: deque[int] = deque()  # the pts of the packets whose frames are still to come
+        self._shift = 0  # that joins a clock which has started again to the frames before
         self._newest: _Link | None = None  # read from the file
         self._first = self._next = self._read()  # `_next` is the next to go to the decoder
         self._ready: deque[av.VideoFrame] = deque()
@@ -90,6 +100,7 @@ class Reel:
         ):
             self._decoder.restart()
             self._ready.clear()
+            self._fed.clear()
             self._next = start
         self._reached, beyond = wanted.pts, 0
         while True:
@@ -102,14 +113,22 @@ class Reel:
             if beyond > 2 * REORDERED:
                 break  # it would have come by now
             self._next = self._after(link)
-            self._ready += self._decoder.decode(link.packet)
+            self._feed(link)
             if not self._next:
-                self._ready += self._decoder.decode(None)
+                self._feed(None)
         if not self._ready or self._ready[0].pts != wanted.pts:
             raise InputError(
                 f"{self._path}: it is cut off or damaged, and some frames are unreadable."
             )
         return self._ready.popleft()
+
+    def _feed(self, link: _Link | None) -> None:
+        self._fed += [link.pts] if link and self._untimed else []
+        for frame in self._decoder.decode(link.packet if link else None):
+            while self._fed and frame.key_frame and self._fed[0] < (frame.pts or 0):
+                self._fed.popleft()  # of frames that were lost
+            frame.pts = self._fed.popleft() if self._fed else frame.pts
+            self._ready.append(frame)
 
     def _after(self, link: _Link) -> _Link | None:
         return link.after or self._read()
@@ -120,8 +139,19 @@ class Reel:
         except (StopIteration, av.FFmpegError):
             return None
         last = self._newest
-        if packet.pts is None:
-            packet.pts = last.pts + max(1, round(self._frame_s / self._tick_s)) if last else 0
+        next_pts = last.pts + self._frame_ticks if last else 0
+        if self._untimed and packet.dts is not None and self._stream.container.format.name == "avi":
+            packet.pts = packet.dts
+        elif self._untimed or packet.pts is None:
+            packet.pts = next_pts
+        else:
+            if last and (next_pts - packet.pts - self._shift) > REORDERED * self._frame_ticks:
+                log.warning(
+                    "%s: its clock starts again midway, so later times are a guess.", self._path
+                )
+                self._shift = next_pts + 4 * self._frame_ticks - packet.pts
+            packet.pts += self._shift
+        packet.dts = None
         self._newest = _Link(packet, last.number + 1 if last else 0, packet.pts)
         if last:
             last.after = self._newest

@@ -4,13 +4,14 @@ import logging
 import math
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from urllib.parse import SplitResult, urlsplit
 
 import av
 from av.container import InputContainer
 
 from edge_node.errors import InputError
+from edge_node.notices import Notice
 from edge_node.settings import Camera
 
 OPEN_S, STALL_S = 5.0, 2.0
@@ -27,13 +28,15 @@ class Source:
     def __init__(self, settings: Camera) -> None:
         self.settings = settings
         self.heard_s = -math.inf  # when the last packet came
-        self.notice = ""  # for the driver
+        self.notice = Notice(log)  # for the driver
 
     @property
     def name(self) -> str:
-        """Without a password, which has no place in a log or a finding."""
+        """Without a password, which has no place in a log or a finding, and may be in the path."""
+        if self.settings.source.startswith("/dev/"):
+            return self.settings.source
         address = split_address(self.settings.source)
-        return address._replace(netloc=address.netloc.rpartition("@")[2], query="").geturl()
+        return f"{address.scheme}://{address.netloc.rpartition('@')[2]}"
 
     @contextmanager
     def open(self) -> Iterator[InputContainer]:
@@ -54,16 +57,13 @@ class Source:
             timeout=(OPEN_S, STALL_S),
         )
 
-    def _tell(self, notice: str) -> None:
-        if notice and notice != self.notice:
-            log.warning("%s", notice)
-        self.notice = notice
-
 
 def split_address(source: str) -> SplitResult:
-    try:
+    with suppress(ValueError):
         address = urlsplit(source)
-        _ = address.port
-    except ValueError as error:
-        raise InputError(f"The camera's `source` is no address ({error}). Correct it.") from error
-    return address
+        if address.port != 0 and source.count("@") == address.netloc.count("@"):
+            return address
+    raise InputError(
+        "The camera's `source` is no address. Check its port, and write a / # or ? in a password "
+        "as %2F, %23 or %3F."
+    )

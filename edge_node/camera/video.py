@@ -9,7 +9,7 @@ import av
 from av.container import InputContainer
 
 from edge_node.camera.frame import MISSING_S, Frame, identity_of, name_of, with_ticks
-from edge_node.camera.reel import Reel, Undecoded
+from edge_node.camera.reel import Reel, Undecoded, frame_rate
 from edge_node.errors import InputError
 from edge_node.gnss.fix import Fix
 from edge_node.gnss.gpmf import Payload, read_telemetry
@@ -50,7 +50,7 @@ class Chapter:
         with open_video(path) as container:
             video = container.streams.video[0]
             self._first_s = float((video.start_time or 0) * (video.time_base or 0))
-            self._rate = float(video.average_rate or video.guessed_rate or 30)
+            self._rate = frame_rate(video)
             stated_s = float((video.duration or 0) * (video.time_base or 0))
             self._length_s = stated_s or (container.duration or 0) / av.time_base
             self.telemetry = read_telemetry(self._payloads(container))

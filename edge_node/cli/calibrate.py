@@ -1,13 +1,18 @@
+import dataclasses
 import logging
 import shutil
 from contextlib import closing
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from edge_node.cli.options import ModelName, Rater
 from edge_node.errors import InputError
+
+if TYPE_CHECKING:
+    from edge_node.inference.model import Card
+    from edge_node.training.calibration import Budget, Evidence
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +36,7 @@ def calibrate(
     from edge_node.inference.readings import Readings
     from edge_node.logger.store import STORE, Store
     from edge_node.training import calibration
+    from edge_node.training.dataset import add_to_split
     from edge_node.training.evaluation import judge
     from edge_node.training.held_out import held_out
 
@@ -43,43 +49,61 @@ def calibrate(
     elif model == "starter":
         raise InputError("The starter itself is not changed. Name a folder for a copy with --out.")
     loaded = load_model(model)
-    card, budget = loaded.card, calibration.Budget(false_per_ha, prevalence, plants_per_ha)
+    card, judged = loaded.card, None
     if (data / STORE).is_file():
         with closing(Store(data)) as store:
             evidence = calibration.evidence_of_rounds(store.season().rounds(), card)
     else:
         judged = judge(Classifier(loaded), held_out(loaded, data, ("val", "")), rater)
         judged = judged.only(judged.truth >= 0)
-        logits = judged.readings.logits
-        card = replace(card, temperature=calibration.fit_temperature(logits, judged.truth))
+        card = replace(
+            card, temperature=calibration.fit_temperature(judged.readings.logits, judged.truth)
+        )
+        readings = Readings(card, judged.readings.logits)
+        card = replace(card, threshold=calibration.same_flags(judged.readings, readings))
         print(f"The temperature is {card.temperature}, and was {loaded.card.temperature}.")
         if not card.whole_photograph:
-            evidence = calibration.evidence_of_images(
-                Readings(card, logits), judged.truth, judged.groups
-            )
+            evidence = calibration.evidence_of_images(readings, judged.truth, judged.groups)
     if not card.whole_photograph:
-        choice = calibration.choose_threshold(evidence, budget)
-        figures = {"found": choice.found, "false_per_ha_at_most": choice.false_per_ha_at_most}
-        accuracy = card.accuracy | {f"calibration_{k}": round(v, 4) for k, v in figures.items()}
-        card = replace(card, threshold=choice.threshold, accuracy=accuracy)
-        print(
-            f"The threshold is {card.threshold}, and was {loaded.card.threshold}. It finds "
-            f"{choice.found:.1%} of {len(evidence.sick)} sick plants. At a prevalence of "
-            f"{prevalence:.2%}, a hectare has {choice.found * prevalence * plants_per_ha:.0f} true "
-            f"flags and {choice.false_per_ha:.0f} false ones (at most "
-            f"{choice.false_per_ha_at_most:.0f}, with 95% confidence)."
+        card = _with_threshold(
+            card, evidence, calibration.Budget(false_per_ha, prevalence, plants_per_ha)
         )
-        if choice.false_per_ha_at_most > false_per_ha:
-            few = evidence.healthy_plants < choice.healthy_plants_needed
-            log.warning(
-                "The data do not support a budget of %g false flags a hectare. %s",
-                false_per_ha,
-                f"{evidence.healthy_plants:.0f} healthy plants are too few: it takes "
-                f"{choice.healthy_plants_needed}. Calibrate again on a drive that the crew "
-                "has checked."
-                if few
-                else "No threshold keeps to it: check the labels, or train again.",
-            )
+        print(f"The threshold is {card.threshold}, and was {loaded.card.threshold}.")
     if out:
         loaded = Model(shutil.copytree(loaded.folder, out, dirs_exist_ok=True), card)
+    if judged:
+        add_to_split(loaded.folder, [dataclasses.replace(e, side="val") for e in judged.examples])
     loaded.with_card(temperature=card.temperature, threshold=card.threshold, accuracy=card.accuracy)
+
+
+def _with_threshold(card: "Card", evidence: "Evidence", budget: "Budget") -> "Card":
+    from msgspec.structs import replace
+
+    from edge_node.training.calibration import LEAST_FOUND, choose_threshold
+
+    choice, sick_per_ha = (
+        choose_threshold(evidence, budget),
+        budget.prevalence * budget.plants_per_ha,
+    )
+    print(
+        f"A threshold of {choice.threshold} finds {choice.found:.1%} of {len(evidence.sick)} sick "
+        f"plants. At a prevalence of {budget.prevalence:.2%}, a hectare then has "
+        f"{choice.found * sick_per_ha:.0f} true flags and {choice.false_per_ha:.0f} false ones (at "
+        f"most {choice.false_per_ha_at_most:.0f}, with 95% confidence)."
+    )
+    if choice.false_per_ha_at_most > budget.false_per_ha:
+        cause = "No threshold keeps to it: check the labels, or train again."
+        if evidence.healthy_plants < choice.healthy_plants_needed:
+            cause = (
+                f"{evidence.healthy_plants:.0f} healthy plants are too few: it takes "
+                f"{choice.healthy_plants_needed}. Calibrate on a drive that the crew has checked."
+            )
+        log.warning(
+            "The data do not support %g false flags a hectare. %s", budget.false_per_ha, cause
+        )
+        if choice.found < LEAST_FOUND:
+            log.warning("That threshold misses too many, so the model flags what it did before.")
+            return card
+    figures = {"found": choice.found, "false_per_ha_at_most": choice.false_per_ha_at_most}
+    accuracy = card.accuracy | {f"calibration_{k}": round(v, 4) for k, v in figures.items()}
+    return replace(card, threshold=choice.threshold, accuracy=accuracy)

@@ -42,13 +42,14 @@ def import_(
         import_network,
         read_onnx,
     )
-    from edge_node.inference.model import TILE_M, require_free
+    from edge_node.inference.model import GROUND_NAMES, HEALTHY_NAMES, TILE_M, require_free
 
     require_free(out)
     names = _list(classes)
-    if not healthy and "healthy" in [name.lower() for name in names[1:]]:
+    named = [name for name in names if name.casefold() in HEALTHY_NAMES - GROUND_NAMES]
+    if not healthy and named and names[0] not in named:
         raise InputError(
-            f"The first class, `{names[0]}`, would count as healthy, and `healthy` be flagged. "
+            f"The first class, `{names[0]}`, would count as healthy, and `{named[0]}` be flagged. "
             "Name the classes that are never flagged with --healthy."
         )
     facts = {

@@ -34,6 +34,7 @@ def label(
 
     from edge_node.camera.recordings import find_recordings
     from edge_node.files import only_one
+    from edge_node.inference.model import GROUND_NAMES, HEALTHY_NAMES
     from edge_node.labelling.api import make_api
     from edge_node.labelling.desk import Desk
     from edge_node.labelling.features import open_features
@@ -51,6 +52,10 @@ def label(
         raise InputError(
             f"--classes {classes}: give two to nine names, each starting with a letter or a digit."
         )
+    if names[0].casefold() not in HEALTHY_NAMES - GROUND_NAMES:
+        raise InputError(f"--classes {classes}: the first must be `healthy` or `asymptomatic`.")
+    if rater and not rater.strip()[:1].isalnum():
+        raise InputError(f"--rater {rater}: the name must start with a letter or a digit.")
     settings, recordings, recipe = (
         settings_from(config),
         find_recordings(recording),
@@ -64,7 +69,11 @@ def label(
             embed = open_features(recipe.network)
             with progress_bar("Cutting tiles") as progress:
                 tiles = harvest(
-                    recordings, settings, recipe.facts.tile_m, recipe.network.input_px, progress
+                    recordings,
+                    settings if config else None,
+                    recipe.facts.tile_m,
+                    recipe.network.input_px,
+                    progress,
                 )
                 pool = fill_pool(out, source, tiles, embed)
         web, stop = (

@@ -16,6 +16,7 @@ from edge_node.cli.options import (
     utc_from,
 )
 from edge_node.cli.terminal import LOG, progress_bar, stop_on_signal
+from edge_node.errors import InputError
 
 if TYPE_CHECKING:
     from edge_node.node.replay import Replay
@@ -66,6 +67,8 @@ def replay(
     key = key_of(settings.link, config.parent if config else Path()) if publish else None
     headings = [each.heading for each in recordings if isinstance(each, RecordedRun)]
     if headings and not (config or model):
+        if any(each.settings.inference != headings[0].settings.inference for each in headings):
+            raise InputError("These runs had different models. Replay them apart, or give --model.")
         settings = replace(settings, inference=headings[0].settings.inference)
     models = models_for(model, settings, config, saved.variety if saved else "")
     if not config and len(headings) < len(recordings):
@@ -98,8 +101,8 @@ def run_replay(job: "Replay", warnings: list[str], stop: threading.Event) -> Non
         print(f"{summary.differences} differences from the live run are in {job.out / DIFFERENCES}")
     if summary.undelivered:
         log.warning(
-            "%d messages have not reached the logger. When it runs: edge-node send %s --to %s",
-            *(summary.undelivered, job.out / OUTBOX, job.publish),
+            "%d messages have not reached the logger. When it runs: edge-node send %s --to %s%s",
+            *(summary.undelivered, job.out / OUTBOX, job.publish, " --key FILE" * bool(job.key)),
         )
     if summary.undelivered or stop.is_set():
         raise Exit(1)

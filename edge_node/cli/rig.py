@@ -63,7 +63,7 @@ def drive(
 ) -> None:
     """Measure the timing, the swath and the leading edge, and print the settings."""
     from edge_node.camera.recorded import RecordedRun
-    from edge_node.camera.recordings import find_recordings
+    from edge_node.camera.recordings import find_recordings, settings_for
     from edge_node.rig.drive import measure_timing
 
     first, *others = find_recordings([recording])
@@ -72,7 +72,7 @@ def drive(
             f"{recording}: holds {1 + len(others)} recordings. Name one, such as {first.paths[0]}."
         )
     live = first.heading if isinstance(first, RecordedRun) else None
-    rig = (live.settings if live and not config else settings_from(config)).rig
+    rig = settings_for(first, settings_from(config), as_recorded=not config).rig
     timing = measure_timing(
         first.frames(utc_from(start), None, 1), fixes_from(track) or first.fixes, rig
     )
@@ -81,6 +81,8 @@ def drive(
             "The picture shows one layer. Its swath is right for a closed canopy, and too wide "
             "for bare soil."
         )
+    if live and live.camera:
+        print(f"# These belong to the camera `{live.camera}`, and to its own `rig`.")
     print(f'[rig]\nswath_m = {timing.swath_m}\nforward = "{timing.forward}"\n')
     if live:
         print(

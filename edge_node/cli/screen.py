@@ -23,7 +23,8 @@ def screen(
     from itertools import chain
 
     from edge_node.camera.recordings import find_recordings
-    from edge_node.inference.images import find_images, read_input
+    from edge_node.inference.classifier import read_each
+    from edge_node.inference.images import find_images
     from edge_node.inference.model import SCREEN, load_model
     from edge_node.training.harvest import harvest
     from edge_node.training.recipe import load_recipe
@@ -48,11 +49,13 @@ def screen(
 
     with progress_bar("Distilling") as progress:
         cut = harvest(
-            recordings, settings, card.tile_m, card.input_px, lambda share: progress(share / 2)
+            recordings,
+            settings if config else None,
+            card.tile_m,
+            card.input_px,
+            lambda share: progress(share / 2),
         )
-        images = chain(
-            (read_input(path, card.input_wh) for path in files), (tile.image for tile in cut)
-        )
+        images = chain((image for _, image in read_each(files, card)), (tile.image for tile in cut))
         made = make_screen(
             loaded, images, recipe, lambda share: progress((1 + share) / 2), stop_on_signal()
         )

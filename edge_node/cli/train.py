@@ -29,7 +29,7 @@ def train(
     plan, held = load_recipe(recipe, set_ or ()), [text.partition("=") for text in hold_out or ()]
     if not all(column and value for column, _, value in held):
         raise InputError("--hold-out takes a column of the table and a value, such as year=2021.")
-    if (out / CARD).exists():
+    if (out / CARD).exists() and not any(out.glob("checkpoint-*.pt")):  # before the slow reading
         require_free(out)
     found = inspect(read_examples(*data))
     held_out = [(column.strip(), value.strip()) for column, _, value in held]
@@ -40,7 +40,8 @@ def train(
     with progress_bar("Training") as progress:
         model = trainer.train(dataset, found.sizes_wh, plan, out, progress, stop_on_signal())
     print(
-        f"{out} knows {', '.join(model.card.classes)}. Its accuracy in validation is "
+        f"{out} flags {', '.join(model.card.symptoms)}, and not {', '.join(model.card.healthy)}.\n"
+        f"Its accuracy in validation is "
         f"{model.card.accuracy['validation_accuracy']:.3f}, and its mean recall "
         f"{model.card.accuracy['validation_mean_recall']:.3f}.\n"
         f"Next: edge-node calibrate {out} {data[0]}"

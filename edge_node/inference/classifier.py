@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from edge_node.errors import InputError
 from edge_node.inference.images import read_input
-from edge_node.inference.model import Model
+from edge_node.inference.model import Card, Model
 from edge_node.inference.onnx_runtime import OnnxRuntime
 from edge_node.inference.readings import Readings
 from edge_node.inference.tensorrt import NoTensorRtError, TensorRt
@@ -63,24 +63,26 @@ class Classifier:
     def readings(self, tiles: NDArray[np.uint8]) -> Readings:
         return Readings(self.card, self.logits(tiles))
 
-    def read(self, path: Path) -> NDArray[np.uint8]:
-        return read_input(path, self.card.input_wh, self.card.centre_crop)
-
     def each_of(self, paths: Sequence[Path]) -> Iterator[tuple[Path, NDArray[np.uint8], Readings]]:
-        """Whole images, one by one. An unreadable one is reported and left out."""
-
-        def attempt(path: Path) -> list[tuple[Path, NDArray[np.uint8]]]:
-            try:
-                return [(path, self.read(path))]
-            except InputError as error:
-                log.warning("Left out %s", error)
-                return []
-
-        parts = (paths[at : at + BATCH] for at in range(0, len(paths), BATCH))
-        for batch in filter(None, ahead(([*chain(*each(attempt, part))] for part in parts), 1)):
+        images = read_each(paths, self.card)
+        for batch in ahead(iter(lambda: list(islice(images, BATCH)), []), 1):
             logits = self.logits(np.stack([image for _, image in batch]))
             for (path, image), row in zip(batch, logits, strict=True):
                 yield path, image, Readings(self.card, row[None])
+
+
+def read_each(paths: Sequence[Path], card: Card) -> Iterator[tuple[Path, NDArray[np.uint8]]]:
+    """Whole images, as the model takes them. An unreadable one is reported and left out."""
+
+    def attempt(path: Path) -> list[tuple[Path, NDArray[np.uint8]]]:
+        try:
+            return [(path, read_input(path, card.input_wh, card.centre_crop))]
+        except InputError as error:
+            log.warning("Left out %s", error)
+            return []
+
+    for at in range(0, len(paths), BATCH):
+        yield from chain(*each(attempt, paths[at : at + BATCH]))
 
 
 def _open_backend(model: Model, wanted: BackendName) -> Backend:

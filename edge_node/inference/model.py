@@ -23,6 +23,8 @@ SCREEN = "screen"
 INPUT, OUTPUT = "tiles", "logits"
 TILE_M = 0.159  # 530 px of a 4000 px frame that covers 1.2 m
 GroundSize = Annotated[float, Meta(ge=0.02, le=10)]
+GROUND_NAMES = {"ground", "soil"}
+HEALTHY_NAMES = {"healthy", "asymptomatic", "ambiguous", "fresh leaf", *GROUND_NAMES}
 LARGEST_INPUT_PX = 2048
 InputSize = Annotated[int, Meta(ge=8, le=LARGEST_INPUT_PX)]
 
@@ -66,6 +68,9 @@ class Card(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     @property
     def input_wh(self) -> tuple[int, int]:
         return self.input_px, self.input_height_px or self.input_px
+
+    def is_sick(self, classes: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return np.isin(self.classes, self.symptoms)[classes]
 
     def class_of(self, label: str) -> str | None:
         """The class that a label in a data set belongs to."""

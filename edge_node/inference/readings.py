@@ -1,7 +1,9 @@
 """What a model's logits mean, by its card."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +11,11 @@ from numpy.typing import NDArray
 from edge_node.inference.model import Card
 
 Floats = NDArray[np.float32]
+
+
+def grade_logits(outputs: NDArray[Any], grades: Sequence[float]) -> Floats:
+    """What the end of an ordinal model's graph makes of its one output."""
+    return np.asarray(-np.abs(outputs - np.array(grades)), np.float32)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 
+from edge_node.errors import InputError
 from edge_node.labelling.desk import UNSURE, Desk
 from edge_node.logger import web
 
@@ -42,9 +43,12 @@ def make_api(desk: Desk) -> FastAPI:
             and {*labels.values()} <= {*desk.classes, UNSURE}
         ):
             raise HTTPException(422, "There is no such tile or class. Load the page again.")
-        await run_in_threadpool(
-            desk.grade, {numbers[name]: label for name, label in labels.items()}
-        )
+        try:
+            await run_in_threadpool(
+                desk.grade, {numbers[name]: label for name, label in labels.items()}
+            )
+        except (InputError, OSError) as error:
+            raise HTTPException(500, str(error)) from error
         return web.as_json(desk.counts())
 
     return app

@@ -9,11 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from edge_node.files import write_whole
+from edge_node.inference.model import HEALTHY_NAMES
 from edge_node.labelling.pool import Pool
 from edge_node.labelling.ranking import Ranking
 from edge_node.reports.spreadsheet import Spreadsheet
 from edge_node.tables import read_rows
-from edge_node.training.examples import HEALTHY_NAMES, TABLE
+from edge_node.training.examples import TABLE
 
 UNSURE = ""  # such a tile is not shown again, and not trained on
 GROUP_M = 3.0  # of driving
@@ -24,12 +25,7 @@ class Desk:
         self.pool, self.classes, self._data, self._rater = pool, classes, data, rater
         self._lock = threading.Lock()
         self._numbers = {f"tiles/{entry.name}.jpg": n for n, entry in enumerate(pool.entries)}
-        self._rows: list[dict[str, str]] = []
-        if (data / TABLE).exists():
-            wanted = "not a table of labels, which has the columns path and label."
-            self._rows = [
-                cells for _, cells in read_rows(data / TABLE, ("path", "label"), {}, wanted)
-            ]
+        self._read()
         runs = np.unique([entry.run for entry in pool.entries], return_inverse=True)[1]
         way_m = 1e6 * runs + np.array([entry.driven_m for entry in pool.entries])
         self._ranking = Ranking(pool.features, way_m)
@@ -37,9 +33,10 @@ class Desk:
     def next(self, count: int) -> list[int]:
         with self._lock:
             graded = {n: row.get("label", UNSURE) for n, row in self._own().items()}
-            clear = {*HEALTHY_NAMES, self.classes[0].casefold()}
-            healthy = [n for n, label in graded.items() if label.casefold() in clear]
-            sick = [n for n, label in graded.items() if label and label.casefold() not in clear]
+            healthy = [n for n, label in graded.items() if label.casefold() in HEALTHY_NAMES]
+            sick = [
+                n for n, label in graded.items() if label and label.casefold() not in HEALTHY_NAMES
+            ]
             return self._ranking.next(sick, healthy, graded, count)
 
     def counts(self) -> dict[str, int]:
@@ -48,6 +45,7 @@ class Desk:
 
     def grade(self, labels: Mapping[int, str]) -> None:
         with self._lock:
+            self._read()  # it may have been edited meanwhile
             own = self._own()
             (self._data / "tiles").mkdir(exist_ok=True)
             for number, label in labels.items():
@@ -64,6 +62,11 @@ class Desk:
             for row in self._rows:
                 sheet.write(row.get(name, "") for name in columns)
             write_whole(self._data / TABLE, text.getvalue().encode())
+
+    def _read(self) -> None:
+        table, wanted = self._data / TABLE, "not a table with the columns path and label."
+        rows = read_rows(table, ("path", "label"), {}, wanted) if table.exists() else ()
+        self._rows = [cells for _, cells in rows]
 
     def _own(self) -> dict[int, dict[str, str]]:
         """The rows of this rater on this pool, by the tile's number."""

@@ -69,12 +69,13 @@ def fill_pool(data: Path, source: str, tiles: Iterable[Tile], embed: Embed) -> P
         features.append(embed(np.stack([tile.image for tile in batch])).astype(np.float16))
         for tile in batch:
             jpeg = to_jpeg(tile.image, 95)
-            name = f"{tile.run}-{hashlib.sha256(jpeg).hexdigest()[:12]}"
+            name = f"{tile.run}-{hashlib.sha256(jpeg + repr((tile.frame, tile.driven_m, tile.place)).encode()).hexdigest()[:12]}"
             (folder / f"{name}.jpg").write_bytes(jpeg)
             entries.append(Entry(name, tile.run, tile.frame, tile.driven_m, tile.place))
         if len(entries) >= MOST_TILES:
             log.warning(
-                "Only the first %d tiles are taken. Label the rest in another turn.", MOST_TILES
+                "Only the first %d tiles are taken. Give shorter recordings for the rest.",
+                MOST_TILES,
             )
             break
     if not entries:

@@ -4,7 +4,7 @@ The cart's DEALER socket sends a batch as one multipart message: a Header, and t
 each outbox number in it. The logger's ROUTER commits the batch and answers with a Receipt. Every
 part is MessagePack. The cart sends a batch again until it has the receipt, and the logger keeps one
 message for each `id`, so that nothing is lost and nothing is stored twice. Messages come oldest
-first, but those of a live run may overtake a backlog.
+first, but the findings of a live run may overtake a backlog.
 
 A live cart's header also carries its Status, and the receipt the driver's Orders. They are of the
 moment: neither is stored or repeated.
@@ -107,10 +107,6 @@ class Coverage(Message, frozen=True, kw_only=True):
     view_m: tuple[Size, Size]  # along the way, and across it
     way: list[Waypoint]
 
-    @property
-    def from_m(self) -> float:
-        return self.way[0].driven_m if self.way else 0.0
-
 
 class Health(Message, frozen=True, kw_only=True):
     """How a run stands. The counts are since its start."""
@@ -124,7 +120,6 @@ class Health(Message, frozen=True, kw_only=True):
     fault: str | None  # the latest frame's
     accuracy_m: Amount | None  # the latest frame's position; None without a fix
     finished: bool
-    sheets: int = 0  # Coverage messages
 
 
 Body = Run | Finding | Coverage | Health

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from edge_node.link.database import Format, open_database
+from edge_node.notices import Notice
 
 FORMAT = Format(
     "an outbox",
@@ -32,7 +33,7 @@ class Outbox:
         """Until `enduring` is set, a write that fails is tried again, and its caller waits."""
         self.path, self._enduring = path, enduring
         self._database = open_database(path, FORMAT)
-        self._lock, self._failing = threading.Lock(), False
+        self._lock, self._trouble = threading.Lock(), Notice(log, f"{path} can be written again.")
         self.waiting = int(self._database.execute("SELECT count(*) FROM outbox").fetchone()[0])
 
     def add(self, envelopes: Iterable[bytes]) -> list[int]:
@@ -82,16 +83,11 @@ class Outbox:
             except sqlite3.OperationalError as error:
                 if not self._enduring or self._enduring.is_set():
                     raise
-                if not self._failing:
-                    log.warning(
-                        "%s cannot be written (%s). The survey waits: free some disk.",
-                        self.path,
-                        error,
-                    )
-                self._failing = True
+                self._trouble.set(
+                    f"{self.path} cannot be written",
+                    f" ({error}). The survey waits: free some disk.",
+                )
                 self._enduring.wait(RETRY_S)
             else:
-                if self._failing:
-                    log.info("%s can be written again.", self.path)
-                self._failing = False
+                self._trouble.clear()
                 return result

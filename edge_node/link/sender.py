@@ -18,9 +18,11 @@ from edge_node.link.messages import (
     LARGEST_BYTES,
     MOST_IN_BATCH,
     Body,
+    Finding,
     Header,
     Orders,
     Receipt,
+    Run,
     Status,
     pack,
 )
@@ -28,7 +30,7 @@ from edge_node.link.outbox import Outbox
 from edge_node.link.sockets import checked_endpoint, open_socket
 
 BATCH_BYTES = 500_000  # so that a batch crosses a poor Wi-Fi link before it is sent again
-URGENT = 32  # of a live run's newest messages overtake a backlog
+URGENT = 32  # of a live run's newest findings overtake a backlog
 RESEND_S = 3.0
 PATIENCE_S = 5.0  # with a logger that does not answer, before a command ends without it
 POLL_MS = 100
@@ -50,7 +52,12 @@ class Sender:
     def publish(self, bodies: Sequence[Body], urgent: bool = False) -> None:
         """Returns when they are on disk."""
         numbers = self._outbox.add([pack(self._node, body) for body in bodies])
-        self._urgent += numbers if urgent else ()
+        if urgent:  # but never ground, which would be shown as seen before its older findings came
+            self._urgent += [
+                n
+                for n, body in zip(numbers, bodies, strict=True)
+                if isinstance(body, Run | Finding)
+            ]
         self._news.set()
         if self._delivery.done():
             self._delivery.result()

@@ -85,7 +85,7 @@ class Board:
     def _save(self, founded: Field, ledger: Ledger) -> None:
         """Once its first drive is over, so that no later release can renumber its rows."""
         founder = ledger.runs.get(founded.founder or "")
-        ended = founder and founder.finished and founder.whole and footing(founder) == SOUND
+        ended = founder and founder.finished and footing(founder) == SOUND
         if ended and "founder" not in ledger.edits.get(founded.id, ()):
             changes = {key: msgspec.to_builtins(getattr(founded, key)) for key in GEOMETRY}
             self.store.enter([Edit(id=secrets.token_hex(8), field=founded.id, changes=changes)])

@@ -39,21 +39,18 @@ def spread(
         }
         while pending and not stop.is_set():
             try:
-                done = wait(list(pending), POLL_S, "FIRST_COMPLETED").done
+                for future in wait(list(pending), POLL_S, "FIRST_COMPLETED").done:
+                    job, part = pending.pop(future)
+                    for path, data in zip(part.files, future.result(), strict=True):
+                        write_whole(path, data)
+                    finished(job)
             except TimeoutError:
                 continue
-            for future in done:
-                job, part = pending.pop(future)
-                try:
-                    contents = future.result()
-                except (KilledWorker, CancelledError) as error:
-                    raise InputError(
-                        f"{job.recording.paths[0]}: the cluster gave it up ({error}). What is "
-                        "finished is kept, and the same command goes on from there."
-                    ) from error
-                for path, data in zip(part.files, contents, strict=True):
-                    write_whole(path, data)
-                finished(job)
+            except (KilledWorker, CancelledError) as error:
+                raise InputError(
+                    f"{address}: the cluster has given up ({error}). What is finished is kept, "
+                    "and the same command goes on from there."
+                ) from error
 
 
 def _do(job: Job, models: Callable[[], Sequence[Scorer]], run: str) -> list[bytes]:

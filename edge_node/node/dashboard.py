@@ -95,10 +95,11 @@ class Dashboard:
     @property
     def disk_hours(self) -> float | None:
         """Until video stops being recorded or, without it, until the disk is full."""
-        hours, free = (
-            (time.monotonic() - self._started_s) / 3600,
-            shutil.disk_usage(self._disk).free,
-        )
+        try:
+            free = shutil.disk_usage(self._disk).free
+        except OSError:  # the folder has been deleted, or its drive unplugged
+            return None
+        hours = (time.monotonic() - self._started_s) / 3600
         used = self._bytes + (self._tape.written_bytes if self._tape else 0)
         return (
             max(free - 1e9 * self._reserve_gb * bool(self._tape), 0) * hours / used

@@ -179,7 +179,10 @@ class _Spell(Watcher):
         if step.clock_s - self._reported_s < STATUS_S:
             return
         self._reported_s = step.clock_s
-        notices = (eye.camera.source.notice, eye.camera.tape.notice if eye.camera.tape else "")
+        notices = (
+            eye.camera.source.notice.text,
+            eye.camera.tape.notice.text if eye.camera.tape else "",
+        )
         status = Status(
             node="/".join(filter(None, (eye.settings.link.node, eye.camera.settings.name))),
             boot=eye.boot,

@@ -1,5 +1,6 @@
 """The models of a run, each on its back end and with its threshold."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -11,6 +12,8 @@ from edge_node.inference.model import load_model
 from edge_node.link.messages import ModelUsed
 from edge_node.settings import Inference
 from edge_node.survey.looks import Judge
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,11 @@ class Shelf:
             screen = model.screen() if settings.screens else None
             threshold = settings.thresholds.get(card.name, card.threshold)
             judge = Judge(card.name, card.symptoms, threshold, card.tile_m, card.symptom_m)
+            if screen and judge.suspect < screen.card.accuracy.get("suspect_level", 0):
+                log.warning(
+                    "The screen of %s was made for a higher threshold, and is not used.", card.name
+                )
+                screen = None
             self._scorers[name] = Scorer(
                 judge,
                 Classifier(model, settings.backend),

@@ -101,7 +101,7 @@ class Job:
         with _warnings() as warnings:
             # What a live cart can only put right from then on, a replay puts right from the start.
             while True:
-                watcher = _Progress(progress, stop, rig_is_open=job is self and not live)
+                watcher = _Progress(progress, stop, may_restart=not live, rig_is_open=job is self)
                 tally = job._survey(scorers, part, watcher)
                 if stop.is_set() or not watcher.in_vain:
                     break
@@ -147,12 +147,12 @@ class Job:
             self.track,
             self.start_utc,
         )
-        known = start_utc or (recording.by_gps and recording.start_utc)
-        if gnss.clock_offset_s and known and not isinstance(recording, RecordedRun):
-            track, start_utc = (
-                track or Track(recording.fixes, gnss.accuracy_m),
-                known + gnss.clock_offset_s,
-            )
+        if gnss.clock_offset_s and not isinstance(recording, RecordedRun):
+            own_utc = recording.start_utc if recording.by_gps else None
+            if own_utc and not track:  # its own fixes are on its own clock, whatever `--start` says
+                track, start_utc = Track(recording.fixes, gnss.accuracy_m), None
+            if known_utc := start_utc or own_utc:
+                start_utc = known_utc + gnss.clock_offset_s
         return recording.frames(start_utc, track, gnss.accuracy_m)
 
 
@@ -160,6 +160,7 @@ class Job:
 class _Progress(Watcher):
     show: Callable[[float], None]  # takes seconds of the recording
     stop: threading.Event
+    may_restart: bool
     rig_is_open: bool
     in_vain: bool = False
 
@@ -167,7 +168,9 @@ class _Progress(Watcher):
         self.show(seen.step.clock_s)
 
     def scored(self, step: Step, scored: Scored | None, tally: Tally) -> None:
-        self.in_vain = bool(tally.dropped_screens or (self.rig_is_open and tally.measured_rig))
+        self.in_vain = self.may_restart and bool(
+            tally.dropped_screens or (self.rig_is_open and tally.measured_rig)
+        )
 
 
 @contextmanager

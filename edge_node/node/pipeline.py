@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.camera.frame import Frame
-from edge_node.link.messages import Body, Coverage, Finding, Health, Run
+from edge_node.link.messages import Body, Finding, Health, Run
 from edge_node.node.following import Follower, Seen
 from edge_node.node.models import Scorer, backend_name
 from edge_node.node.scores import ScoreTable
@@ -73,7 +73,6 @@ class Pipeline:
 
         def publish(messages: Sequence[Body]) -> None:
             tally.findings += sum(isinstance(message, Finding) for message in messages)
-            tally.sheets += sum(isinstance(message, Coverage) for message in messages)
             if messages:
                 with tally.timing("publish"):
                     self.publish(messages)
@@ -162,5 +161,4 @@ class Pipeline:
             fault=step.fault,
             accuracy_m=step.position.accuracy_m if step.position else None,
             finished=finished,
-            sheets=tally.sheets,
         )

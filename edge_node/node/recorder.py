@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from edge_node.camera.frame import Frame
 from edge_node.camera.recorded import JOURNAL, TAPE, Heading, Taken
 from edge_node.camera.tape import Tape
 from edge_node.link.messages import Finding
+from edge_node.notices import Notice
 from edge_node.settings import Record
 
 SYNC_S = 2.0
@@ -74,7 +75,7 @@ class Recorder:
 class Journal:
     def __init__(self, path: Path, heading: Heading, tape: Tape) -> None:
         self._tape, self._lines = tape, Appender(path, msgspec.json.encode(heading).decode() + "\n")
-        self.scores = Appender(path.with_suffix(".csv"))
+        self.scores = Appender(path.with_suffix(".csv"), has_room=tape.has_room)
 
     def frame(self, frame: Frame) -> None:
         if frame.tape_ms is not None:
@@ -99,13 +100,16 @@ class Appender:
 
     MOST_WAITING = 20_000_000
 
-    def __init__(self, path: Path, first: str = "") -> None:
+    def __init__(
+        self, path: Path, first: str = "", has_room: Callable[[], bool] = lambda: True
+    ) -> None:
         self._path, self._waiting, self._synced_s = (
             path,
             bytearray(first.encode()),
             time.monotonic(),
         )
-        self._lock, self._failing = threading.Lock(), False
+        self._has_room = has_room
+        self._lock, self._trouble = threading.Lock(), Notice(log)
 
     def write(self, text: str) -> None:
         with self._lock:
@@ -119,12 +123,14 @@ class Appender:
             self._synced_s = time.monotonic()
             try:
                 self._path.parent.mkdir(parents=True, exist_ok=True)
+                if not self._has_room():
+                    raise OSError(0, "what is left of the disk is kept for findings")
                 with self._path.open("ab", buffering=0) as file:
                     while self._waiting:
                         del self._waiting[: file.write(self._waiting)]
                     os.fsync(file.fileno())
-                self._failing = False
+                self._trouble.clear()
             except OSError as error:
-                if not self._failing:
-                    log.warning("%s cannot be written (%s); trying on.", self._path, error.strerror)
-                self._failing = True
+                self._trouble.set(
+                    f"{self._path} cannot be written", f" ({error.strerror}); trying on."
+                )

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from edge_node.camera.recorded import RecordedRun
-from edge_node.camera.recordings import Recording
+from edge_node.camera.recordings import Recording, settings_for
 from edge_node.errors import InputError, require_new
 from edge_node.files import write_whole
 from edge_node.gnss.fix import Fix
@@ -69,7 +69,9 @@ class Replay:
             self.field.id if self.field else None,
         )
         jobs = [
-            Job(recording, self._settings_of(recording), track, *options)
+            Job(
+                recording, settings_for(recording, self.settings, self.as_recorded), track, *options
+            )
             for recording in self.recordings
         ]
         # A recording that was copied twice is one run.
@@ -122,18 +124,6 @@ class Replay:
         if whole:
             shutil.rmtree(self.out / UNFINISHED)
         return summary
-
-    def _settings_of(self, recording: Recording) -> Settings:
-        if not isinstance(recording, RecordedRun):
-            cameras = self.settings.cameras
-            if len(cameras) > 1:
-                raise InputError(
-                    f"{_name(recording)}: the settings have several cameras, and it does not say "
-                    "which it is from. Give settings with that camera's [rig] alone."
-                )
-            return self.settings.of_camera(cameras[0].name) if cameras else self.settings
-        heading = recording.heading
-        return heading.settings if self.as_recorded else self.settings.of_camera(heading.camera)
 
     def _differences(self, work: dict[Part, Job], store: Store) -> int | None:
         """From what the cart reported. None unless a recorded run was replayed whole."""
@@ -210,12 +200,12 @@ class Replay:
     def _check_tiles(self, scorers: Sequence[Scorer]) -> None:
         """Before anything is written."""
         pictures = (frame.picture for frame in self.recordings[0].frames(None, None, 1))
-        size_wh = None
+        size_wh, rig = None, settings_for(self.recordings[0], self.settings, self.as_recorded).rig
         with suppress(InputError):  # a damaged frame is reported when its turn comes
             size_wh = next((picture.size_wh for picture in pictures if picture), None)
         for scorer in scorers:
             if size_wh:
-                Tiling(View(self.settings.rig, size_wh), scorer.judge.tile_m)
+                Tiling(View(rig, size_wh), scorer.judge.tile_m)
 
     def _checked_track(self) -> Track | None:
         if self.start_utc and len(self.recordings) > 1:

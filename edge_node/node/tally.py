@@ -17,7 +17,6 @@ class Tally:
     screened_tiles: int = 0
     dropped_screens: list[str] = field(default_factory=list)
     findings: int = 0
-    sheets: int = 0
     measured_rig: Rig | None = None  # the first that differed from the settings
     unusable: dict[str, int] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))

@@ -16,14 +16,14 @@ from shapely.geometry.base import BaseGeometry
 from edge_node.camera.photos import Photo
 from edge_node.errors import InputError
 from edge_node.inference.model import Card
+from edge_node.inference.readings import Readings, grade_logits
 from edge_node.reports.page import templates
 from edge_node.reports.spreadsheet import Spreadsheet
 from edge_node.survey.position import Position
-from edge_node.tables import read_rows
+from edge_node.tables import FILE_COLUMNS, read_rows
 from edge_node.utc import format_utc
 
 TABLE, MAP = "plots.csv", "plots.html"
-_FILE_COLUMNS = dict.fromkeys(("path", "filename", "file_name", "image", "photo"), "file")
 log = logging.getLogger(__name__)
 
 
@@ -48,7 +48,11 @@ def read_polygons(path: Path) -> dict[str, BaseGeometry]:
     try:
         for feature in msgspec.json.decode(path.read_text(encoding="utf-8-sig"))["features"]:
             facts = {key.lower(): value for key, value in feature["properties"].items()}
-            name = str(next(facts[key] for key in ("plot", "name", "id") if key in facts))
+            name = str(
+                next(
+                    facts[key] for key in ("plot", "name", "id") if facts.get(key) not in (None, "")
+                )
+            )
             shape = shapely.make_valid(shapely.geometry.shape(feature["geometry"]))
             if not (shape.area and shapely.box(-180, -90, 180, 90).contains(shape)):
                 raise ValueError(f"the plot {name} is no polygon in longitude and latitude")
@@ -76,7 +80,9 @@ def by_table(photos: Sequence[Photo], table: Path) -> Iterator[Shot]:
                 known[PurePosixPath(*parts[first:]).as_posix().casefold()].append(photo)
     shots: dict[Path, Shot] = {}
     wanted = "not a table of plots. It needs one column each named file and plot."
-    for number, cells in read_rows(table, ("file", "plot"), _FILE_COLUMNS, wanted):
+    for number, cells in read_rows(
+        table, ("file", "plot"), dict.fromkeys(FILE_COLUMNS, "file"), wanted
+    ):
         name = cells.get("file", "").replace("\\", "/")
         match known.get(PurePosixPath(name).as_posix().casefold(), []):
             case []:
@@ -109,10 +115,12 @@ def grade_plots(shots: Sequence[Shot], scores: Sequence[float], card: Card) -> l
     groups = defaultdict(list)
     for shot, score in zip(shots, scores, strict=True):
         groups[shot.plot or shot.photo.path, shot.date].append((shot, score))
-    halfway, graded = np.convolve(card.grades, [0.5, 0.5], "valid"), []
+    graded = []
     for members in groups.values():
         first, score = members[0][0], round(float(np.mean([score for _, score in members])), 4)
-        grade = card.classes[np.searchsorted(halfway, score, "right")]
+        grade = card.classes[
+            Readings(card, grade_logits(np.array([[score]]), card.grades)).answers[0]
+        ]
         graded.append(Graded(first.plot, first.date, score, grade, [s.photo for s, _ in members]))
     return sorted(graded, key=lambda each: (each.date, not each.plot, each.plot.rjust(20)))
 

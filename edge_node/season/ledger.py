@@ -1,6 +1,5 @@
 """All messages and entries, sorted by what they are about."""
 
-import bisect
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -36,11 +35,6 @@ class RunLog:
     @property
     def finished(self) -> bool:
         return bool(self.health and self.health.finished)
-
-    @property
-    def whole(self) -> bool:
-        """Whether none of its way still waits on the cart, overtaken by its end."""
-        return bool(self.health and len(self.coverage) >= self.health.sheets)
 
     def frozen(self) -> "RunLog":
         """A copy that other threads can read while this one grows."""
@@ -83,14 +77,13 @@ class Ledger:
             run.findings.append((self.changed, body))
             self._run_of[body.id] = run
         elif isinstance(body, Health):
-            healths = filter(None, (body, run.health))  # a backlog brings older ones late
-            run.health = max(healths, key=lambda health: (health.finished, health.frames))
+            run.health = body
         else:
             vars(run).pop("passes", None)
             if isinstance(body, Run):
                 run.start = body
             else:
-                bisect.insort(run.coverage, body, key=lambda sheet: sheet.from_m)
+                run.coverage.append(body)
 
     def enter(self, entry: AnyEntry) -> None:
         self.changed += 1

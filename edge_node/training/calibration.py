@@ -18,6 +18,7 @@ from edge_node.season.rounds import Round
 from edge_node.season.tasks import BY_CREW, PULLED
 
 CONFIDENCE = 0.95
+LEAST_FOUND = 0.8  # a threshold that the data cannot support must not cost more sick plants
 HIGHEST = 0.999999
 Scores = NDArray[np.float64]
 
@@ -65,16 +66,21 @@ def fit_temperature(logits: NDArray[np.float32], truth: NDArray[np.int64]) -> fl
 def evidence_of_images(
     readings: Readings, truth: NDArray[np.int64], groups: Sequence[str]
 ) -> Evidence:
-    """The images of a group count as one plant, with their mean score."""
-    sick = np.isin(readings.card.classes, readings.card.symptoms)[truth]
-
-    def plants(chosen: NDArray[np.bool_]) -> Scores:
-        _, members = np.unique(np.array(groups)[chosen], return_inverse=True)
-        return np.bincount(members, readings.abnormal[chosen]) / np.bincount(members)
-
+    """The healthy images of a group count as one plant, as sick as the worst of them looks."""
+    sick = readings.card.is_sick(truth)
     if len(set(sick)) < 2:
         raise InputError("Calibration needs both healthy and sick images, and there is one kind.")
-    return Evidence(plants(sick), plants(~sick), len(plants(~sick)), round(1 - HIGHEST, 6))
+    names, members = np.unique(np.array(groups)[~sick], return_inverse=True)
+    worst = np.zeros(len(names))
+    np.maximum.at(worst, members, readings.abnormal[~sick])
+    return Evidence(readings.abnormal[sick].astype(float), worst, len(worst), round(1 - HIGHEST, 6))
+
+
+def same_flags(before: Readings, after: Readings) -> float:
+    """The threshold that flags as many images under a new temperature as the old one did."""
+    falling = np.r_[1, np.sort(after.abnormal)[::-1], 0]
+    count = int((before.abnormal >= before.card.threshold).sum())
+    return float(np.clip(round(falling[count : count + 2].mean(), 6), 1e-6, HIGHEST))
 
 
 def evidence_of_rounds(rounds: Sequence[Round], card: Card) -> Evidence:

@@ -25,6 +25,7 @@ class Dataset:
     classes: dict[str, tuple[str, ...]]  # with the labels that each is made of
     examples: list[Example]  # each on its side, and labelled with its class
     rater: str
+    unused: list[Example]  # of labels that are in no class; they have sides too
 
     def side(self, name: str) -> list[Example]:
         return [example for example in self.examples if example.side == name]
@@ -64,6 +65,7 @@ def make_dataset(
         log.info("The recipe trains on none of the images labelled %s.", ", ".join(unused))
     # All are given a side, so that an unused grade is judged on plants that were not trained on.
     sided = _with_sides(_one_side_each(examples), plan, seed)
+    others = [each for each in sided if each.label.casefold() not in names]
     sided = [
         replace(each, label=names[each.label.casefold()])
         for each in sided
@@ -83,19 +85,23 @@ def make_dataset(
             log.warning("`%s` has too few images, or groups of them, for any to validate on.", name)
     if not any(side == "val" for _, side in counts):
         raise InputError("Too few images, or groups of them, to hold any out. Give five a class.")
-    return Dataset(wanted, sided, rater or "")
+    return Dataset(wanted, sided, rater or "", others)
 
 
-def write_split(folder: Path, examples: Sequence[Example]) -> None:
-    with (folder / SPLIT).open("w", encoding="utf-8", errors="replace", newline="") as file:
+def add_to_split(folder: Path, examples: Sequence[Example]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    known = read_split(folder)
+    with (folder / SPLIT).open("a", encoding="utf-8", errors="replace", newline="") as file:
         sheet = Spreadsheet(file)
-        sheet.write(["file", "class", "split", "digest"])
+        if not file.tell():
+            sheet.write(["file", "class", "split", "digest"])
         for example in examples:
-            sheet.write([example.path.name, example.label, example.side, f"#{example.digest}"])
+            if example.digest not in known:
+                sheet.write([example.path.name, example.label, example.side, f"#{example.digest}"])
 
 
 def read_split(folder: Path) -> dict[str, str]:
-    """The side that each image was on when this model was trained, by digest."""
+    """The side that each image was on when this model was trained or calibrated, by digest."""
     if not (folder / SPLIT).exists():
         return {}
     rows = read_rows(folder / SPLIT, ("split", "digest"), {}, "not as training wrote it.")
@@ -179,4 +185,7 @@ def _drawn(examples: list[Example], plan: Data, seed: int) -> list[Example]:
                 taken[side] += adds
                 sides |= {free[number].group: side for number in bundle}
                 break
-    return [replace(e, side=sides.get(e.group) or e.side or "train") for e in examples]
+    return [
+        replace(e, side=sides.get(e.group, "train")) if e.side in ("", "train") else e
+        for e in examples
+    ]

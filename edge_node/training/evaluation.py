@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from edge_node.errors import InputError
-from edge_node.inference.classifier import Classifier
-from edge_node.inference.model import Card
+from edge_node.inference.classifier import Classifier, read_each
+from edge_node.inference.model import HEALTHY_NAMES, Card
 from edge_node.inference.readings import Readings
 from edge_node.inference.saliency import with_saliency
 from edge_node.reports.page import templates
@@ -23,7 +23,7 @@ from edge_node.reports.photos import data_url
 from edge_node.survey.photos import to_jpeg
 from edge_node.training import metrics
 from edge_node.training.dataset import of_rater
-from edge_node.training.examples import HEALTHY_NAMES, Example, grade_of, in_order
+from edge_node.training.examples import Example, grade_of, in_order
 from edge_node.training.metrics import Figures, Weights
 
 METRICS, REPORT = "metrics.json", "report.html"
@@ -60,7 +60,11 @@ class Judged:
 
 def judge(classifier: Classifier, examples: Sequence[Example], rater: str | None) -> Judged:
     card = classifier.card
-    own = card.rater if any(example.rater == card.rater for example in examples) else None
+    own = (
+        card.rater
+        if any(example.rater.casefold() == card.rater.casefold() for example in examples)
+        else None
+    )
     examples = of_rater(examples, rater or own)
     labels = in_order({example.label for example in examples})
     foreign = [label for label in labels if not card.class_of(label)]
@@ -79,7 +83,7 @@ def evaluate(
 ) -> Figures:
     card, every = classifier.card, judge(classifier, examples, rater)
     known = every.only(every.truth >= 0)
-    sick = np.isin(card.classes, card.symptoms)[known.truth]
+    sick = card.is_sick(known.truth)
     confusion = metrics.confusion_of(known.truth, known.readings.answers, len(card.classes))
     bins = metrics.reliability(known.readings, known.truth, np.ones(len(sick))).T.tolist()
     figures = {
@@ -122,13 +126,14 @@ def _of_label(group: Judged) -> Figures:
     readings, label = group.readings, group.examples[0].label
     card, name = readings.card, readings.card.class_of(label)
     healthy = name in card.healthy if name else label.casefold() in HEALTHY_NAMES
+    said_sick = card.is_sick(readings.answers) if card.grades else readings.abnormal >= 0.5
     pinned = np.minimum(readings.abnormal, 1 - readings.abnormal) < PINNED
 
     def measure(weights: Weights) -> Figures:
         severity = metrics.mean(readings.severity, weights)
         return {
             "mean_severity": severity,
-            "share_right": metrics.mean((readings.abnormal < 0.5) == healthy, weights),
+            "share_right": metrics.mean(said_sick != healthy, weights),
             "flagged": metrics.mean(readings.abnormal >= card.threshold, weights),
             "severity_deviation": np.sqrt(
                 metrics.mean((readings.severity - severity) ** 2, weights)
@@ -191,7 +196,8 @@ def _mistakes(classifier: Classifier, judged: Judged) -> Iterator[dict[str, obje
     worst = np.argsort(truth_logits - readings.logits.max(1), kind="stable")
     for number in worst[readings.answers[worst] != judged.truth[worst]][:MISTAKES].tolist():
         example, answer = judged.examples[number], int(readings.answers[number])
-        picture = with_saliency(classifier, classifier.read(example.path))
+        ((_, image),) = read_each([example.path], classifier.card)
+        picture = with_saliency(classifier, image)
         yield {
             "example": example,
             "answer": classifier.card.classes[answer],

@@ -8,16 +8,14 @@ from pathlib import Path
 
 from edge_node.errors import InputError
 from edge_node.inference.images import images_under
-from edge_node.tables import read_rows, to_number
+from edge_node.tables import FILE_COLUMNS, read_rows, to_number
 
 TABLE = "labels.csv"
 SIDES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SIDES |= dict.fromkeys(("val", "valid", "validation"), "val")
 RANK = ("", "train", "val", "test")  # by how much a side must be guarded
-HEALTHY_NAMES = {"healthy", "asymptomatic", "ambiguous", "fresh leaf", "ground", "soil"}
 NAMED_GRADES = ("asymptomatic", "ambiguous", "mild", "moderate", "severe")
-_COLUMNS = dict.fromkeys(("file", "filename", "file_name", "image"), "path")
-_COLUMNS |= dict.fromkeys(("class", "grade"), "label")
+_COLUMNS = dict.fromkeys(FILE_COLUMNS, "path") | dict.fromkeys(("class", "grade"), "label")
 log = logging.getLogger(__name__)
 
 
@@ -53,8 +51,8 @@ def _from_source(data: Path) -> list[Example]:
         found = _from_folders(data)
     listed = list(found)
     examples = [example for example in listed if example.label]  # a blank one is not known yet
-    if (data / TABLE).is_file() and (more := {*images_under(data)} - {e.path for e in listed}):
-        log.warning("%s does not list %d images, such as %s.", data / TABLE, len(more), min(more))
+    if data.is_dir() and (more := {*images_under(data)} - {each.path for each in listed}):
+        log.warning("%s has no label for %d images, such as %s.", data, len(more), min(more))
     if not examples:
         raise InputError(
             f"{data}: holds no labelled images. It needs a folder of images for each of two or "

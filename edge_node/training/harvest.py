@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from edge_node.camera.recordings import Recording
+from edge_node.camera.recordings import Recording, settings_for
 from edge_node.inference.images import resize
 from edge_node.link.messages import Place
 from edge_node.node.following import Follower, Seen
@@ -34,21 +34,21 @@ class Tile:
 
 def harvest(
     recordings: Sequence[Recording],
-    settings: Settings,
+    settings: Settings | None,
     tile_m: float,
     side_px: int,
     progress: Callable[[float], None],
 ) -> Iterator[Tile]:
-    rig, judge, whole_s = (
-        settings.rig,
+    judge, whole_s, done_s = (
         Judge("", (), 1, tile_m, tile_m),
         sum(r.duration_s + 1 for r in recordings),
+        0.0,
     )
-    done_s = 0.0
     for recording in recordings:
         run, trail = recording.identity[:10], Trail(judge)
-        follower = Follower(rig, side_px / tile_m, Tally())
-        frames = follower.sparing(recording.frames(None, None, settings.gnss.accuracy_m))
+        own = settings_for(recording, settings or Settings(), as_recorded=not settings)
+        follower = Follower(own.rig, side_px / tile_m, Tally())
+        frames = follower.sparing(recording.frames(None, None, own.gnss.accuracy_m))
         with closing(ahead(_with_routes(frames), 2)) as placed:
             for seen, locate in placed:
                 step = seen.step

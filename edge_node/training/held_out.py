@@ -19,7 +19,7 @@ def held_out(model: Model, data: Path, sides: Sequence[str]) -> list[Example]:
     The model's own record of its training outweighs what the data says.
     """
     listed, record = read_examples(data), read_split(model.folder)
-    if any(example.side == sides[0] for example in listed):
+    if not record and any(example.side == sides[0] for example in listed):
         listed = [example for example in listed if example.side == sides[0]]
     examples = inspect(listed).examples
     learned = {example.group for example in examples if record.get(example.digest) == "train"}
@@ -30,7 +30,7 @@ def held_out(model: Model, data: Path, sides: Sequence[str]) -> list[Example]:
         if chosen := [e for e in fair if record.get(e.digest, e.side) == side]:
             if side == "val" != sides[0]:
                 log.warning(
-                    "There are no test images. Validation images flatter the model a little."
+                    "There are no test images. The model was tuned on these, which flatters it."
                 )
             return chosen
     raise InputError(

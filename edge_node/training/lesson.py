@@ -9,11 +9,12 @@ import torch
 from numpy.typing import NDArray
 
 from edge_node.inference.importing import Normalisation
+from edge_node.inference.readings import grade_logits
 from edge_node.threads import ahead, each
 from edge_node.training.network import normalised
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
-BATCH = 128 if DEVICE == "cuda" else 8
+BATCH_PX = 224 * 224 * (128 if DEVICE == "cuda" else 8)
 
 
 @dataclass(frozen=True)
@@ -33,15 +34,18 @@ class Lesson:
         return np.array(self.grades, np.float32)[classes, None] if self.grades else classes
 
     def answers(self, outputs: NDArray[np.float32]) -> NDArray[np.int64]:
-        return np.asarray((-np.abs(outputs - self.grades) if self.grades else outputs).argmax(1))
+        return np.asarray(
+            (grade_logits(outputs, self.grades) if self.grades else outputs).argmax(1)
+        )
 
     @torch.no_grad()
     def outputs(
         self, network: torch.nn.Module, numbers: NDArray[np.int64], bfloat16: bool
     ) -> NDArray[np.float32]:
         def batches() -> Iterator[torch.Tensor]:
-            for at in range(0, len(numbers), BATCH):
-                yield self.tensor(each(self.read, numbers[at : at + BATCH].tolist()))
+            batch = max(1, BATCH_PX * 3 // self.read(int(numbers[0])).size)
+            for at in range(0, len(numbers), batch):
+                yield self.tensor(each(self.read, numbers[at : at + batch].tolist()))
 
         network.eval()
         with torch.autocast(DEVICE, torch.bfloat16, bfloat16):

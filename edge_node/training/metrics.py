@@ -63,7 +63,7 @@ def measures(readings: Readings, truth: NDArray[np.int64], weights: Weights) -> 
     card = readings.card
     confusion = confusion_of(truth, readings.answers, len(card.classes), weights)
     _, confidence, right = reliability(readings, truth, weights)
-    sick = np.isin(card.classes, card.symptoms)[truth]
+    sick = card.is_sick(truth)
     flagged = readings.abnormal >= card.threshold
     figures = agreement(confusion, bool(card.grades)) | {
         "calibration_error": np.abs(confidence - right).sum() / weights.sum(),
@@ -102,7 +102,9 @@ def with_intervals(
 
     def ends(values: NDArray[np.float64]) -> NDArray[np.float64]:
         known = values[np.isfinite(values)]
-        return np.percentile(known, [2.5, 97.5]) if len(known) else np.full(2, np.nan)
+        if not len(known) or not np.ptp(known):  # as at none or all: resampling shows no doubt
+            return np.full(2, np.nan)
+        return np.percentile(known, [2.5, 97.5])
 
     intervals = {
         name: np.apply_along_axis(

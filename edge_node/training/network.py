@@ -15,6 +15,7 @@ from safetensors.torch import save
 from edge_node.errors import InputError
 from edge_node.inference.importing import Normalisation, import_network, take_uint8
 from edge_node.inference.model import WEIGHTS, Model
+from edge_node.inference.readings import grade_logits
 
 OPSET = 18  # TensorRT 10.3 reads 17 to 20
 EXPORT_TOLERANCE = 2e-3  # of the largest output
@@ -72,13 +73,17 @@ def export(
     """The folder stands only if its graph gives what torch gives. `name` is the architecture's."""
     network, width = network.cpu().eval(), facts["input_px"]
     example = torch.zeros(2, 3, facts.get("input_height_px") or width, width)
-    model = import_network(_to_onnx(network, example), folder, facts, how)
+    try:
+        model = import_network(_to_onnx(network, example), folder, facts, how)
+    except (torch.onnx.OnnxExporterError, ValueError) as error:
+        cause = str(error.__cause__ or error).partition("\n")[0]
+        raise InputError(f"{name}: cannot be exported to ONNX ({cause}).") from error
     tiles = model.reference_tiles()
     with torch.no_grad():
         expected = network(normalised(tiles, how)).numpy()
     scale = max(1, np.abs(expected).max())
     if model.card.grades:
-        expected = -np.abs(expected - model.card.grades)
+        expected = grade_logits(expected, model.card.grades)
     apart = np.abs(np.array(model.card.reference_logits) - expected).max()
     if not apart <= EXPORT_TOLERANCE * scale:
         model.remove()
@@ -100,6 +105,9 @@ def export_features(architecture: str, pretrained: bool, side_px: int) -> bytes:
 
 
 def _to_onnx(network: torch.nn.Module, example: torch.Tensor) -> onnx.ModelProto:
+    for layer in network.modules():
+        if hasattr(layer, "fused_attn"):  # torch cannot export it with BEiT's position bias
+            layer.__dict__["fused_attn"] = False
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # torch's, about its own insides

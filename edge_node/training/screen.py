@@ -107,6 +107,7 @@ def make_screen(
                 "the others, which would gain little. None is made. More tiles may help."
             )
         accuracy = {
+            "suspect_level": level,
             "suspects_kept": round(float(kept), 4),
             "others_cleared": round(float(cleared), 4),
         }

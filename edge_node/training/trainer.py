@@ -17,9 +17,17 @@ from numpy.typing import NDArray
 from edge_node.errors import InputError
 from edge_node.inference.images import read_input
 from edge_node.inference.importing import Normalisation
-from edge_node.inference.model import CARD, LARGEST_INPUT_PX, Card, Model, require_free
-from edge_node.training.dataset import Dataset, write_split
-from edge_node.training.examples import HEALTHY_NAMES, grade_of
+from edge_node.inference.model import (
+    CARD,
+    GROUND_NAMES,
+    HEALTHY_NAMES,
+    LARGEST_INPUT_PX,
+    Card,
+    Model,
+    require_free,
+)
+from edge_node.training.dataset import Dataset, add_to_split
+from edge_node.training.examples import grade_of
 from edge_node.training.lesson import DEVICE, Lesson
 from edge_node.training.loop import Loop
 from edge_node.training.network import Network, export, own_normalisation
@@ -40,6 +48,10 @@ def train(
 ) -> Model:
     facts = _facts(data, sizes_wh, recipe) | {"name": folder.resolve().name}
     try:
+        if not facts["healthy"]:
+            raise msgspec.ValidationError(
+                f"none of {list(data.classes)} is plainly the healthy one"
+            )
         card = msgspec.convert(facts, Card)
     except msgspec.ValidationError as error:
         raise InputError(
@@ -71,8 +83,8 @@ def train(
     facts["accuracy"] = {
         f"validation_{name}": round(value, 4) for name, value in loop.scores().items()
     }
+    add_to_split(folder, data.examples + data.unused)  # before the card makes it a model
     model = export(network, lesson.normalisation, facts, folder, plan.architecture)
-    write_split(folder, data.examples)
     (folder / RECIPE).write_bytes(msgspec.json.format(msgspec.json.encode(recipe)) + b"\n")
     checkpoint.unlink(missing_ok=True)
     return model
@@ -85,6 +97,8 @@ def _facts(data: Dataset, sizes_wh: dict[str, tuple[int, int]], recipe: Recipe) 
         mean = np.mean([sizes_wh[example.digest] for example in data.side("train")], 0)
         width, height = np.rint(mean * min(1, LARGEST_INPUT_PX / mean.max())).astype(int).tolist()
     healthy = [name for name in classes if name.casefold() in HEALTHY_NAMES]
+    if not {name.casefold() for name in healthy} - GROUND_NAMES:
+        healthy = []  # the healthy plants go by some other name, and must not be flagged
     if recipe.network.ordinal:
         grades = [grade_of(name) for name in classes]
         if None in grades:
@@ -113,7 +127,11 @@ def _lesson(data: Dataset, card: Card, recipe: Recipe, network: Network) -> Less
     if recipe.network.normalise == "weights":
         normalisation = own_normalisation(network.trunk)
     elif recipe.network.normalise == "data":
-        sample = [read(number)[::4, ::4] for number in train[:: len(train) // 500 + 1].tolist()]
+        step = max(1, card.input_px // 56)
+        sample = [
+            read(number)[::step, ::step].copy()
+            for number in train[:: len(train) // 500 + 1].tolist()
+        ]
         pixels = np.reshape(sample, (-1, 3)) / 255
         normalisation = Normalisation(
             *(tuple(v.tolist()) for v in (pixels.mean(0), pixels.std(0) + 1e-6))

@@ -5,7 +5,7 @@ import { button, fill, h } from "/page/dom.js";
 const COLUMNS = 4;
 const [keys, trouble, grid, counts] = ["#keys", "#trouble", "main", "#counts"].map((name) => document.querySelector(name));
 const screens = [], grades = new Map();
-let shown = -1, selected = 0, pool, work = Promise.resolve();
+let shown = -1, selected = 0, failures = 0, pool, work = Promise.resolve();
 
 async function ask(path, body) {
   const response = await fetch(path, body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) });
@@ -44,15 +44,21 @@ const commands = () => [
 ];
 const MOVES = { ArrowLeft: move(-1), ArrowRight: move(1), ArrowUp: move(-COLUMNS), ArrowDown: move(COLUMNS) };
 
-// One at a time, so that quick keys each reach the tile that they were meant for.
+// One at a time, so that quick keys each reach the tile that they were meant for. After a failure
+// those that are queued are dropped, or an Enter would call the unsaved tile healthy.
 function act(action) {
-  work = work.then(action).then(draw, (error) => fill(trouble, `Not saved. Is edge-node label still running? ${error.message}`));
+  const failed = failures;
+  const fail = (error) => {
+    failures += 1;
+    fill(trouble, `Not saved. Is edge-node label still running? ${error.message}`);
+  };
+  work = work.then(() => failed === failures && Promise.resolve(action()).then(draw, fail));
 }
 
 function draw() {
   const tiles = screens[shown].map((tile, number) => {
     const label = grades.get(tile.name), clear = label === "" || label === pool.classes[0];
-    const image = h("img", { src: `/tiles/${tile.name}.jpg`, alt: tile.frame, title: tile.frame });
+    const image = h("img", { src: `/tiles/${tile.name}.jpg`, alt: tile.frame, title: [tile.frame, tile.place?.lat, tile.place?.lon].filter(Boolean).join(", ") });
     const caption = label !== undefined && h(clear ? "figcaption.clear" : "figcaption", null, label || "unsure");
     return h("figure", { "aria-current": number === selected, onclick: () => act(() => (selected = number)) }, image, caption);
   });
