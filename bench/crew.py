@@ -6,12 +6,13 @@ import shutil
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 import msgspec
 import numpy as np
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import APIResponse, Page, sync_playwright
 
 from bench.drives import EDGE_NODE, timed
 from edge_node.link.messages import Body, Envelope, Finding
@@ -110,12 +111,13 @@ def _measure_page(page: Page, url: str, sender: Sender, like: Finding) -> None:
     print(f"{'map zooms':<18}median {median:.0f} ms a frame, 95th percentile {p95:.0f} ms")
     key = page.request.get(f"{url}api/state").json()["round"]["key"]
     verdict = {"kind": "verdict", "id": "verdict", "finding": like.id, "state": "removed"}
-    for name, ask in {
+    requests: dict[str, Callable[[], APIResponse]] = {
         "a verdict": lambda: page.request.post(f"{url}api/entries", data=[verdict]),
         "a photograph": lambda: page.request.get(f"{url}photos/{like.id}/photo"),
         "list.html": lambda: page.request.get(f"{url}list.html?round={key}"),
         "report.html": lambda: page.request.get(f"{url}report.html?round={key}"),
-    }.items():
+    }
+    for name, ask in requests.items():
         start = time.perf_counter()
         assert ask().ok
         _show(name, start)

@@ -70,12 +70,13 @@ def main() -> None:
     ):
         median, p95 = 1000 * np.percentile(delays_s, [50, 95])
         print(
-            f"last frame to logger, {len(delays_s)} {name}: median {median:.0f} ms, 95th percentile {p95:.0f} ms"
+            f"last frame to logger, {len(delays_s)} {name}: median {median:.0f} ms, "
+            f"95th percentile {p95:.0f} ms"
         )
 
 
 def _delays(way: Way, features: list[Any], stored_s: dict[str, float]) -> Any:
-    """For each finding, its delay and whether it stands alone. Fixes arrive before the frames do."""
+    """Each finding's delay, and whether it stands alone. Fixes arrive before the frames do."""
     facts = [feature["properties"] for feature in features]
     places = np.array([complex(each["driven_m"], each["right_m"]) for each in facts])
     alone = (np.abs(places[:, None] - places) < NEIGHBOUR_M).sum(1) == 1
@@ -124,7 +125,8 @@ def _play(drives: list[Path], model: str, folder: Path) -> dict[str, float]:
             start_s = time.monotonic()
             play(lines, drives[0] / "track.nmea", receiver, LATENCY_S)
             print(
-                f"the node takes {node.cpu_percent() / 100:.2f} cores and {node.memory_info().rss / 1e6:.0f} MB"
+                f"the node takes {node.cpu_percent() / 100:.2f} cores and "
+                f"{node.memory_info().rss / 1e6:.0f} MB"
             )
     return {name: at_s - start_s for name, at_s in stored.items()}
 

@@ -85,7 +85,8 @@ def paper(model: Model, tile_px: int, workers: int) -> Peer:
     from edge_node.training.network import Network, normalised
 
     weights, card = model.folder / "weights.safetensors", model.card
-    architecture = safe_open(weights, "pt").metadata()["architecture"]
+    file: Any = safe_open(weights, "pt")
+    architecture = file.metadata()["architecture"]
     network = Network(architecture, False, card.input_wh, len(card.classes)).eval()
     network.load_state_dict(load_file(weights))
 
@@ -98,7 +99,7 @@ def paper(model: Model, tile_px: int, workers: int) -> Peer:
         )
         with torch.inference_mode():
             logits = torch.cat(
-                [network(part) for part in normalised(tiles, Normalisation()).split(4)]
+                [network(part) for part in torch.split(normalised(tiles, Normalisation()), 4)]
             )
         hits = Readings(card, logits.numpy()).abnormal >= card.threshold
         return len(boxes), [
@@ -128,7 +129,8 @@ def main() -> None:
     parser.add_argument("tile_px", type=int)
     parser.add_argument("workers", type=int)
     options = parser.parse_args()
-    frames, peer = _frames(sorted(options.card.glob("*/*")), options.numbers), None
+    frames = _frames(sorted(options.card.glob("*/*")), options.numbers)
+    peer: Peer | None = None
     if options.name == "engine":
         backend = Classifier(options.model).backend
         tiles = np.resize(options.model.reference_tiles(), (96, *options.model.card.input_wh, 3))

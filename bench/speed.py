@@ -1,4 +1,4 @@
-"""edge-node beside its peers and its limits, on the same drives and model. See docs/performance.md."""
+"""edge-node beside its peers and its limits, on the same drives and model."""
 
 import json
 import shutil
@@ -110,7 +110,10 @@ def side_by_side(shared: Path, drive: Path, model: Path) -> None:
 
     for name in ("sahi", "supervision"):
         done, figures = peers.run(name, workers := peers.best_workers(name))
-        facts = f"{peers.judged(figures['flags'])}; starts in {figures['ready'] - done.started:.1f} s; {workers} workers"
+        facts = (
+            f"{peers.judged(figures['flags'])}; "
+            f"starts in {figures['ready'] - done.started:.1f} s; {workers} workers"
+        )
         show(name, done, figures["seconds"], facts)
     done, figures = peers.run("paper", frames=TRIAL_FRAMES)
     show(
@@ -132,8 +135,10 @@ def side_by_side(shared: Path, drive: Path, model: Path) -> None:
     )
     print(
         f"  {min(seconds['sahi'], seconds['supervision']) / done.seconds:.2f} times the best peer, "
-        f"{seconds['paper'] / done.seconds:.1f} times the paper, {seconds['decoder'] / done.seconds:.0%} of the decoder\n"
-        f"  {ours['frames']} frames, {ours['screened_tiles']} tiles screened, {ours['tiles']} scored; {ours['timings']}"
+        f"{seconds['paper'] / done.seconds:.1f} times the paper, "
+        f"{seconds['decoder'] / done.seconds:.0%} of the decoder\n"
+        f"  {ours['frames']} frames, {ours['screened_tiles']} tiles screened, "
+        f"{ours['tiles']} scored; {ours['timings']}"
     )
 
 

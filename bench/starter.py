@@ -39,7 +39,10 @@ def _at(threshold: float, shared: Path, drive: Path, figures: dict[str, Any]) ->
 
 def _line(counts: Any) -> str:
     sick, found, healthy, false, twice = counts
-    return f"{found}/{sick} found ({found / sick:.1%}), {false}/{healthy} flagged ({false / healthy:.2%}), {twice} twice"
+    return (
+        f"{found}/{sick} found ({found / sick:.1%}), "
+        f"{false}/{healthy} flagged ({false / healthy:.2%}), {twice} twice"
+    )
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The recipes on real photographs, and `label` and `rig` on rendered drives. See docs/figures.md."""
+"""The recipes on real photographs, and `label` and `rig` on rendered drives."""
 
 import json
 import re
@@ -111,13 +111,13 @@ def label(shared: Path, keep: Path, seed: int) -> None:
                 shares = _grade(url, way)
             finally:
                 process.terminate()
-        found = [
+        counts = [
             f"{sum(at <= share for at in shares)} within {share:.0%}"
             for share in (0.01, 0.02, 0.05)
         ]
         print(
             f"  {canopy or 'open'}: of {way.sick.sum()} sick plants,",
-            ", ".join(found),
+            ", ".join(counts),
             "of the tiles",
             flush=True,
         )
@@ -174,8 +174,10 @@ def rig(shared: Path, keep: Path, seed: int) -> None:
         printed = call(*EDGE_NODE, "rig", "drive", drive / "DCIM", *files, "--start", start)
         measured = msgspec.toml.decode(printed)
         print(
-            f"  {way}: offset out by {1000 * (measured['gnss']['clock_offset_s'] - offset_s):.0f} ms "
-            f"({printed.split('#')[-1].strip()} s), swath by {measured['rig']['swath_m'] / 1.2 - 1:.1%}, "
+            f"  {way}: offset out by "
+            f"{1000 * (measured['gnss']['clock_offset_s'] - offset_s):.0f} ms "
+            f"({printed.split('#')[-1].strip()} s), "
+            f"swath by {measured['rig']['swath_m'] / 1.2 - 1:.1%}, "
             f"leading edge {measured['rig']['forward']}"
         )
 

@@ -28,7 +28,10 @@ from edge_node.threads import alongside
 from tests.tools import edge_node, features, rows, service, stored_runs, wait_for, write_settings
 
 gstreamer = pytest.mark.skipif(not shutil.which("gst-launch-1.0"), reason="needs GStreamer")
-TEST_PICTURE = "gstreamer:videotestsrc is-live=true pattern=snow ! video/x-raw,format=I420,width=320,height=240"
+TEST_PICTURE = (
+    "gstreamer:videotestsrc is-live=true pattern=snow "
+    "! video/x-raw,format=I420,width=320,height=240"
+)
 
 
 @contextmanager

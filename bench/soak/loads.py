@@ -97,7 +97,10 @@ def day(folder: Path, short: bool) -> Iterator[Row]:
     Pipeline(Settings(), scorers, publish).run("day", frames(), Watcher())
     _, early, *_, late = (np.median(part) for part in np.array_split(sizes_mb, 8))
     plants = len(world.DYED) * hours * 3600 * world.MPS / world.PERIOD_M
-    outcome = f"{early:.0f} MB in the second eighth, {late:.0f} MB in the last; {found} of {plants:.0f} plants"
+    outcome = (
+        f"{early:.0f} MB in the second eighth, {late:.0f} MB in the last; "
+        f"{found} of {plants:.0f} plants"
+    )
     yield Row(
         f"{hours} simulated hours", outcome, late - early < GROWTH_MB and abs(found - plants) <= 2
     )
@@ -136,7 +139,10 @@ def backlog(folder: Path, short: bool) -> Iterator[Row]:
             ahead += sender.drain(0) > 0
             time.sleep(0.2)
         took_s, stored = time.monotonic() - start_s, _count(folder) - len(delays_s)
-    outcome = f"{stored} stored in {took_s:.0f} s; {len(delays_s)} new ones took at most {max(delays_s):.1f} s"
+    outcome = (
+        f"{stored} stored in {took_s:.0f} s; "
+        f"{len(delays_s)} new ones took at most {max(delays_s):.1f} s"
+    )
     yield Row(
         f"a backlog of {wanted} messages",
         outcome,

@@ -24,6 +24,7 @@ from bench.soak.faulty_node import CLOCK
 from bench.soak.world import ORIGIN, World, dyed_plants
 from edge_node.link.messages import Finding
 from edge_node.logger.store import Store
+from edge_node.season.ledger import RunLog
 from edge_node.simulation.colour_rule import write_colour_rule
 from edge_node.simulation.gopro import GoProStandIn
 from edge_node.simulation.playback import free_port, real_gpsd
@@ -80,7 +81,7 @@ class Process:
 
 
 class Line:
-    """Between cart and logger. While it is cut, all that is sent vanishes, as out of Wi-Fi range."""
+    """Between cart and logger. While it is cut, all that is sent vanishes, as out of range."""
 
     def __init__(self, to_port: int) -> None:
         self._to_port, self.port, self.cut = to_port, free_port(), False
@@ -196,7 +197,7 @@ class Stored:
     """What reached the logger, in metres north + i east."""
 
     def __init__(self, stores: list[Path], log: str, driven_m: float) -> None:
-        runs, gaps = [], []
+        runs, gaps = list[RunLog](), []
         for folder in stores:
             with closing(Store(folder)) as store:
                 runs += store.season().ledger.runs.values()
@@ -232,7 +233,8 @@ class Stored:
         hidden = sum(not (np.abs(places - plant) < reach_m).any() for plant in shown)
         crashes = self._log.count("Traceback")
         outcome = (
-            f"{lost} of {len(committed)} committed findings lost, {twice} stored twice; {hidden} of "
+            f"{lost} of {len(committed)} committed findings lost, {twice} stored twice; "
+            f"{hidden} of "
             f"{len(shown)} sick plants on seen ground unreported; {crashes} crashes"
         )
         return Row(

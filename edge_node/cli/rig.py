@@ -86,7 +86,8 @@ def drive(
     print(f'[rig]\nswath_m = {timing.swath_m}\nforward = "{timing.forward}"\n')
     if live:
         print(
-            f"[camera]\nlatency_s = {live.latency_s - timing.offset_s:.3f}  # give or take {timing.doubt_s:.3f}"
+            f"[camera]\nlatency_s = {live.latency_s - timing.offset_s:.3f}  "
+            f"# give or take {timing.doubt_s:.3f}"
         )
     else:
         print(f"[gnss]\nclock_offset_s = {timing.offset_s}  # give or take {timing.doubt_s:.3f}")

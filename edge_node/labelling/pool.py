@@ -69,7 +69,8 @@ def fill_pool(data: Path, source: str, tiles: Iterable[Tile], embed: Embed) -> P
         features.append(embed(np.stack([tile.image for tile in batch])).astype(np.float16))
         for tile in batch:
             jpeg = to_jpeg(tile.image, 95)
-            name = f"{tile.run}-{hashlib.sha256(jpeg + repr((tile.frame, tile.driven_m, tile.place)).encode()).hexdigest()[:12]}"
+            where = repr((tile.frame, tile.driven_m, tile.place)).encode()
+            name = f"{tile.run}-{hashlib.sha256(jpeg + where).hexdigest()[:12]}"
             (folder / f"{name}.jpg").write_bytes(jpeg)
             entries.append(Entry(name, tile.run, tile.frame, tile.driven_m, tile.place))
         if len(entries) >= MOST_TILES:
