@@ -85,7 +85,7 @@ def label(shared: Path, keep: Path, seed: int) -> None:
     """A scripted grader, through the page's own API. It is unsure of a tile at a plant's edge."""
     for number, canopy in enumerate(("", "--closed")):
         settings = (
-            f"--length 150 --kmh 4 --size 2000x1500 --abnormal 0.01 {canopy} --seed {seed + number}"
+            f"--length 110 --kmh 4 --size 2000x1500 --abnormal 0.01 {canopy} --seed {seed + number}"
         )
         render(shared, drive := keep / f"label-{seed + number}", settings)
         way, out = Way(drive), keep / f"labels-{seed + number}"

@@ -61,6 +61,6 @@ def screen(
         )
     print(
         f"{card.name} has a screen. On held-out tiles it passes on "
-        f"{made.card.accuracy['suspects_kept']:.1%} of the suspects, and clears "
+        f"{made.card.accuracy['sick_kept']:.1%} of the sick tiles, and clears "
         f"{made.card.accuracy['others_cleared']:.1%} of the rest."
     )

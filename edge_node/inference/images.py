@@ -74,7 +74,9 @@ def read_rgb(path: Path, least_width: int | None = None) -> NDArray[np.uint8]:
             with suppress(ValueError):
                 data = path.read_bytes()
                 return np.asarray(
-                    simplejpeg.decode_jpeg(data, "RGB", min_height=size[1], min_width=size[0])
+                    simplejpeg.decode_jpeg(
+                        data, "RGB", fastupsample=shrink > 1, min_height=size[1], min_width=size[0]
+                    )
                 )
         image.draft("RGB", (image.width // shrink, image.height // shrink))
         ImageOps.exif_transpose(image, in_place=True)

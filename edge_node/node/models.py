@@ -13,6 +13,7 @@ from edge_node.link.messages import ModelUsed
 from edge_node.settings import Inference
 from edge_node.survey.looks import Judge
 
+LOWER = 0.8  # of the threshold that a screen was made for; below it, mild plants would be cleared
 log = logging.getLogger(__name__)
 
 
@@ -61,7 +62,7 @@ class Shelf:
             screen = model.screen() if settings.screens else None
             threshold = settings.thresholds.get(card.name, card.threshold)
             judge = Judge(card.name, card.symptoms, threshold, card.tile_m, card.symptom_m)
-            if screen and judge.suspect < screen.card.accuracy.get("suspect_level", 0):
+            if screen and threshold < LOWER * screen.card.accuracy.get("model_threshold", 0):
                 log.warning(
                     "The screen of %s was made for a higher threshold, and is not used.", card.name
                 )

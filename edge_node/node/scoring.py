@@ -18,6 +18,7 @@ from edge_node.survey.tiles import Places, Tiling
 from edge_node.survey.view import Step
 
 AUDITED = 37  # one in so many cleared tiles; a prime, so that it falls on every column
+DOUBTFUL = 0.3  # of the screen's level: beside a suspect, such a tile is not cleared
 LEAST_MISSES, MOST_MISSED = 2, 0.1  # of the sick tiles
 REOPEN_S = 2.0
 COARSE = 0.75  # camera pixels for each of the model's, below which detail is plainly lost
@@ -40,8 +41,8 @@ class Scoring:
         tiling, earlier = self._tiling_of(step), self._trail.known(step)
         places = attention.fresh(tiling, earlier)
         parts = [
-            self._screened(step, image, tiling, places)
-            if self._screen
+            self._screened(self._screen, step, image, tiling, places, earlier)
+            if self._screen and len(places)
             else self._judged(step, image, tiling, places)
         ]
         for closer in () if hurried else (attention.outlining, attention.deciding):
@@ -80,35 +81,53 @@ class Scoring:
         )
 
     def _screened(
-        self, step: Step, image: NDArray[np.uint8], tiling: Tiling, places: Places
+        self,
+        screen: Classifier,
+        step: Step,
+        image: NDArray[np.uint8],
+        tiling: Tiling,
+        places: Places,
+        earlier: Looks,
     ) -> Looks:
+        """The screen need catch one tile of a plant: the model then follows it to its edges."""
         judge, card = self._scorer.judge, self._scorer.classifier.card
-        if not (self._screen and len(places)):
-            return no_looks(judge)
         with self._tally.timing("screen"):
-            readings = _read(self._screen, image, tiling, places)
+            readings = _read(screen, image, tiling, places)
         self._tally.screened_tiles += len(places)
         if self._table:
             self._table.write(step, f"{card.name}/screen", tiling, places, readings)
-        clear = readings.abnormal < self._screen.card.threshold
-        audited = clear & ((self._cleared + np.cumsum(clear)) % AUDITED == 0)
-        self._cleared += int(clear.sum())
-        asked, passed = ~clear | audited, clear & ~audited
-        looks = self._judged(step, image, tiling, places[asked])
-        sick = looks.scores >= judge.threshold
-        self._hits += int((sick & ~audited[asked]).sum())
-        self._misses += int((sick & audited[asked]).sum())
+        left = readings.abnormal < screen.card.threshold
+        doubtful = readings.abnormal >= DOUBTFUL * screen.card.threshold
+        looks = self._judged(step, image, tiling, places[~left])
+        self._hits += int((looks.scores >= judge.threshold).sum())
+        audited = left & ((self._cleared + np.cumsum(left)) % AUDITED == 0)
+        self._cleared += int(left.sum())
+        alone = ~attention.beside_suspects(
+            tiling.centres[places[audited]], joined([earlier, looks])
+        )
+        audit = self._judged(step, image, tiling, places[audited])
+        self._misses += int((alone & (audit.scores >= judge.threshold)).sum())
+        looks, left = joined([looks, audit]), left & ~audited
         if self._misses >= LEAST_MISSES and self._misses * AUDITED > MOST_MISSED * self._hits:
             self._screen = None
             self._tally.dropped_screens.append(card.name)
             log.warning(
                 "The screen of %s clears tiles that the model flags, and is dropped.", card.name
             )
-            return joined([looks, self._judged(step, image, tiling, places[passed])])
-        scores = readings.abnormal[passed]
+            return joined([looks, self._judged(step, image, tiling, places[left])])
+        while (
+            more := left
+            & doubtful
+            & attention.beside_suspects(tiling.centres[places], joined([earlier, looks]))
+        ).any():
+            looks, left = (
+                joined([looks, self._judged(step, image, tiling, places[more])]),
+                left & ~more,
+            )
+        scores = np.minimum(readings.abnormal[left], DOUBTFUL * judge.suspect)
         symptoms = np.repeat(scores[:, None] / len(judge.symptoms), len(judge.symptoms), 1)
         severities = np.full_like(scores, card.grades[0]) if card.grades else scores
-        return joined([looks, Looks(judge, tiling.centres[places[passed]], symptoms, severities)])
+        return joined([looks, Looks(judge, tiling.centres[places[left]], symptoms, severities)])
 
     def _tiling_of(self, step: Step) -> Tiling:
         if not self._tiling or self._tiling.view != step.view:

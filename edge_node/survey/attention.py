@@ -17,7 +17,9 @@ from edge_node.survey.view import Step
 
 # In tiles. Along the way no strip may be left between two rows; across it, sway is let by.
 PROBES = np.add.outer([-0.45, 0, 0.45], [-0.3j, 0.3j]).ravel()
-HINT = 0.6  # of the score that makes a suspect: enough to look closer
+BESIDE = 1.15  # tiles
+HINT, HOPE = 0.45, 0.85  # of the threshold
+SURE = 0.2  # of the way from the threshold to certainty
 
 
 class Trail:
@@ -48,39 +50,37 @@ def fresh(tiling: Tiling, known: Looks) -> Places:
     return np.asarray(tiling.grid[~covered.reshape(-1, len(PROBES)).all(1)])
 
 
+def beside_suspects(points: Points, known: Looks) -> NDArray[np.bool_]:
+    apart = np.abs(points[:, None] - known.centres[known.suspects]) / known.judge.tile_m
+    return np.asarray((apart < BESIDE).any(1))
+
+
 def outlining(tiling: Tiling, known: Looks) -> Places:
-    """Where a suspect meets its neighbours, but for the plain middle and tips of a patch."""
-    hints = _hints(known)
-    if not hints.any():
-        return tiling.corners[:0]
+    """Where four tiles meet that together hint at a plant, but for the plain middle of one."""
     apart = _tiles_apart(tiling.centres[tiling.corners], known)
     around = apart < 0.65
-    lonely = hints & ((_tiles_apart(known.centres, known.only(hints)) < 1.1).sum(1) < 3)
-    outline = ((around & hints).sum(1) > 1) | (around & lonely).any(1)
+    means = around @ known.scores / np.maximum(around.sum(1), 1)
     inside = (around.sum(1) >= 4) & ~(around & (known.scores < _sure(known))).any(1)
-    return np.asarray(tiling.corners[outline & ~inside & ~(apart < 0.25).any(1)])
+    wanted = (means >= HINT * known.judge.threshold) & ~inside
+    return np.asarray(tiling.corners[wanted & ~(apart < 0.25).any(1)])
 
 
 def deciding(tiling: Tiling, known: Looks) -> Places:
-    """Every place that is left around a plant whose mean lies near the threshold."""
-    hints = known.only(_hints(known))
-    means = known.mean_at(hints.centres, known.scores)
-    nearby = np.abs(hints.centres[:, None] - hints.centres) < known.judge.width_m * 0.6
+    """Every place that is left around the worst of a plant whose mean lies near the threshold."""
+    suspects = known.only(known.suspects)
+    means = known.mean_at(suspects.centres, known.scores)
+    nearby = np.abs(suspects.centres[:, None] - suspects.centres) < known.judge.width_m * 0.7
     peaks = (nearby * means).max(1, initial=0)
-    hopeful = means > HINT * known.judge.threshold
-    open_ = hints.only(hopeful & (peaks < _sure(known)))
+    near = (means > HOPE * known.judge.threshold) & (peaks < _sure(known))
+    open_ = suspects.only(near & (means > peaks - 0.05))
     if not len(open_.centres):
         return tiling.grid[:0]
     wanted = (_tiles_apart(tiling.centres, open_) < 0.65).any(1)
     return np.flatnonzero(wanted & ~(_tiles_apart(tiling.centres, known) < 0.2).any(1))
 
 
-def _hints(known: Looks) -> NDArray[np.bool_]:
-    return known.scores >= HINT * known.judge.suspect
-
-
 def _sure(known: Looks) -> float:
-    return known.judge.threshold + 0.4 * (1 - known.judge.threshold)
+    return known.judge.threshold + SURE * (1 - known.judge.threshold)
 
 
 def _tiles_apart(points: Points, looks: Looks) -> NDArray[np.float64]:

@@ -17,7 +17,6 @@ from edge_node.errors import InputError, StoppedError
 from edge_node.inference.classifier import Classifier
 from edge_node.inference.images import resize
 from edge_node.inference.model import SCREEN, WEIGHTS, Model
-from edge_node.survey.attention import HINT
 from edge_node.training.lesson import Lesson
 from edge_node.training.loop import Loop
 from edge_node.training.network import Network, export, own_normalisation
@@ -28,7 +27,8 @@ MOST_OF_A_KIND = 12_000  # suspect tiles, and others
 LEAST_SUSPECTS = 150
 TOGETHER = 24  # neighbouring tiles overlap, and stay on one side
 STAINED = 0.15  # of the tiles are shown again with a patch of another colour
-KEPT, LEAST_CLEARED = 0.99, 0.4  # shares of the suspect tiles, and of the others
+HIGHEST = 0.8  # level
+KEPT, LEAST_CLEARED = 0.97, 0.4  # shares of the sick tiles, and of those that are not suspect
 log = logging.getLogger(__name__)
 
 
@@ -50,7 +50,11 @@ def make_screen(
     side_px, level = recipe.network.input_px, min(model.card.threshold, 0.5)
     taught = _taught(Classifier(model), tiles, side_px, level, stop)
     suspects, held_out = taught.scores >= level, taught.held_out
-    if min(suspects.sum(), (~suspects).sum()) < LEAST_SUSPECTS or len(set(suspects[held_out])) < 2:
+    if (
+        min(suspects.sum(), (~suspects).sum()) < LEAST_SUSPECTS
+        or suspects[held_out].all()
+        or taught.scores[held_out].max() < model.card.threshold
+    ):
         raise InputError(
             f"{model.card.name} suspects {suspects.sum()} of these {len(suspects)} tiles. A screen "
             f"needs {LEAST_SUSPECTS} that it suspects and as many that it does not. Give more."
@@ -89,26 +93,18 @@ def make_screen(
             .readings(np.stack([taught.images[n] for n in lesson.validation]))
             .abnormal
         )
-        # What is cleared keeps the screen's score, which must be too low to call for a closer look.
-        threshold = float(
-            np.clip(
-                np.quantile(scores[suspects[held_out]], 1 - KEPT, method="lower"),
-                1e-4,
-                0.8 * HINT * level,
-            )
-        )
-        kept, cleared = (
-            np.mean(scores[suspects[held_out]] >= threshold),
-            np.mean(scores[~suspects[held_out]] < threshold),
-        )
+        sick = scores[taught.scores[held_out] >= model.card.threshold]
+        highest = min(model.card.threshold, HIGHEST)
+        threshold = float(np.clip(np.quantile(sick, 1 - KEPT, method="lower"), 1e-4, highest))
+        kept, cleared = np.mean(sick >= threshold), np.mean(scores[~suspects[held_out]] < threshold)
         if cleared < LEAST_CLEARED:
             raise InputError(
-                f"A screen that keeps {KEPT:.0%} of the suspect tiles clears only {cleared:.0%} of "
+                f"A screen that keeps {KEPT:.0%} of the sick tiles clears only {cleared:.0%} of "
                 "the others, which would gain little. None is made. More tiles may help."
             )
         accuracy = {
-            "suspect_level": level,
-            "suspects_kept": round(float(kept), 4),
+            "model_threshold": model.card.threshold,
+            "sick_kept": round(float(kept), 4),
             "others_cleared": round(float(cleared), 4),
         }
         screen = screen.with_card(threshold=round(threshold, 5), accuracy=accuracy)
