@@ -28,7 +28,7 @@ LEAST_SUSPECTS = 150
 TOGETHER = 24  # neighbouring tiles overlap, and stay on one side
 STAINED = 0.15  # of the tiles are shown again with a patch of another colour
 HIGHEST = 0.8  # level
-KEPT, LEAST_CLEARED = 0.97, 0.4  # shares of the sick tiles, and of those that are not suspect
+KEPT, LEAST_CLEARED = 0.93, 0.4  # shares of the sick tiles, and of those that are not suspect
 log = logging.getLogger(__name__)
 
 

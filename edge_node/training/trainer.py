@@ -83,6 +83,8 @@ def train(
     facts["accuracy"] = {
         f"validation_{name}": round(value, 4) for name, value in loop.scores().items()
     }
+    if card.grades:  # the scale of Laplace errors is their mean size
+        facts["temperature"] = max(facts["accuracy"]["validation_loss"], 0.1)
     add_to_split(folder, data.examples + data.unused)  # before the card makes it a model
     model = export(network, lesson.normalisation, facts, folder, plan.architecture)
     (folder / RECIPE).write_bytes(msgspec.json.format(msgspec.json.encode(recipe)) + b"\n")
