@@ -10,7 +10,13 @@ from edge_node.inference.model import CARD, SCREEN
 B0 = (
     "network.architecture=efficientnet_b0.ra_in1k",
     *("training.probe=true", "training.epochs=1", "training.images_per_epoch=20000"),
-    *("training.batch=24", "training.label_smoothing=0.02", "augment.crop=[0.75, 1]", "training.frozen=0.3", "training.first_layer_rate=0.3"),
+    *(
+        "training.batch=24",
+        "training.label_smoothing=0.02",
+        "augment.crop=[0.75, 1]",
+        "training.frozen=0.3",
+        "training.first_layer_rate=0.3",
+    ),
 )
 
 

@@ -22,6 +22,7 @@ class RunLog:
     ridges: int = 0  # by which it was corrected
     corrected: bool = False
     changed: int = 0
+    earlier: list[Pass] = field(default_factory=list)  # the passes as they were last found
 
     @property
     def id(self) -> str:
@@ -44,7 +45,8 @@ class RunLog:
 
     @cached_property
     def passes(self) -> list[Pass]:
-        return find_passes(self.start, self.coverage)
+        self.earlier = find_passes(self.start, self.coverage, self.earlier)
+        return self.earlier
 
 
 class Ledger:
@@ -81,7 +83,7 @@ class Ledger:
         else:
             vars(run).pop("passes", None)
             if isinstance(body, Run):
-                run.start = body
+                run.start, run.earlier = body, []
             else:
                 run.coverage.append(body)
 

@@ -1,6 +1,6 @@
 """Cutting a run's way into passes: the straight parts between its turns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -52,16 +52,20 @@ class Pass:
         return origin.offsets(lat, lon) + 1j * directions * self.ridge_m, directions
 
 
-def find_passes(run: Run, coverage: Sequence[Coverage]) -> list[Pass]:
+def find_passes(run: Run, coverage: Sequence[Coverage], earlier: Sequence[Pass]) -> list[Pass]:
+    """A way only grows, so of the passes found `earlier` on it, most stand as they are."""
+    known = {(old.stretch, old.driven_m[0], len(old.driven_m)): old for old in earlier}
     way = [point for sheet in coverage for point in sheet.way]
     return [
         found
         for _, stretch in groupby(way, key=lambda point: point.stretch)
-        for found in _of_stretch(run, list(stretch), coverage[-1].view_m)
+        for found in _of_stretch(run, list(stretch), coverage[-1].view_m, known)
     ]
 
 
-def _of_stretch(run: Run, way: list[Waypoint], view_m: Span) -> Iterator[Pass]:
+def _of_stretch(
+    run: Run, way: list[Waypoint], view_m: Span, known: Mapping[tuple[int, float, int], Pass]
+) -> Iterator[Pass]:
     driven_m = np.maximum.accumulate([point.driven_m for point in way])
     fixes = np.array([point.fix or (np.nan,) * 4 for point in way])
     x, y, own_heading = np.array([point.odometry for point in way]).T
@@ -84,7 +88,7 @@ def _of_stretch(run: Run, way: list[Waypoint], view_m: Span) -> Iterator[Pass]:
             stop += 1
         if driven_m[stop - 1] - driven_m[first] >= SHORTEST_M:
             part, taken = slice(first, stop), stop
-            yield _measured(
+            yield known.get((way[0].stretch, driven_m[first], stop - first)) or _measured(
                 run, way[part], view_m, driven_m[part], at[part], heading[part], fixes[part]
             )
 

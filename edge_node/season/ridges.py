@@ -1,5 +1,6 @@
 """A field's rows, as far as any round has shown them."""
 
+import bisect
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -79,7 +80,8 @@ def known_rows(field: Field, laid: Sequence[Laid], spacing_m: float) -> dict[int
     ridges: list[Ridge | None] = []
     for number, after in zip(known, [*known[1:], None], strict=False):
         # Every row begins at 0, and one whose end has not been seen is as long as the nearest.
-        like = min(whole, key=lambda other: abs(other - number), default=number)
+        at = bisect.bisect(whole, number)
+        like = min(whole[max(at - 1, 0) : at + 1], key=lambda n: abs(n - number), default=number)
         extent = (0.0, max(ends_m[number], ends_m[like]))
         longest = max(passes[number] + passes[like], key=lambda each: np.ptp(each.way.extent))
         stop = after if after is not None and after - number < MOST_SKIPPED else number + 1

@@ -21,8 +21,15 @@ def parts(shape: BaseGeometry) -> list[shapely.Polygon]:
 
 
 def to_shape(polygons: Iterable[Polygon]) -> BaseGeometry:
-    shapes = [shapely.make_valid(shapely.Polygon(outline, holes)) for outline, *holes in polygons]
-    return shapely.union_all([part for shape in shapes for part in parts(shape)])
+    given = list(polygons)
+    rings = [ring for polygon in given for ring in polygon]
+    if not rings:
+        return shapely.GeometryCollection()
+    points = np.array([point for ring in rings for point in ring])
+    closed = shapely.linearrings(points, indices=np.repeat(range(len(rings)), [*map(len, rings)]))
+    shapes = shapely.polygons(closed, indices=np.repeat(range(len(given)), [*map(len, given)]))
+    pieces = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapes)))
+    return shapely.union_all(pieces[shapely.area(pieces) > 0])
 
 
 def to_polygons(shapes: Iterable[BaseGeometry]) -> list[Polygon]:
