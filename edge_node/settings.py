@@ -132,6 +132,8 @@ S = TypeVar("S", bound=Section)
 
 def read_toml(path: Path, kind: type[S]) -> S:
     require_within(path, LARGEST_BYTES)
+    if not path.stat().st_size:
+        raise InputError(f"{path}: the file is empty. Copy it again.")
     try:
         return checked(msgspec.toml.decode(path.read_text(encoding="utf-8-sig")), kind, path)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

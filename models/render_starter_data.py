@@ -2,9 +2,9 @@
 
     python models/render_starter_data.py PHOTOS OUT
 
-PHOTOS has the folders healthy, virus, bacteria, pest and fungi. Plants are collaged from those
-photographs, or drawn, and stand on drawn ground or among healthy leaves. A fifth of the first three
-are kept for OUT/val, and copied to OUT/val-photos for choosing the threshold on whole drives.
+PHOTOS has the folders healthy, virus and bacteria. Plants are collaged from those photographs, or
+drawn, and stand on drawn ground or among healthy leaves. A fifth of the photographs are kept for
+OUT/val, and copied to OUT/val-photos for choosing the threshold on whole drives.
 """
 
 import shutil
@@ -24,8 +24,6 @@ from edge_node.training.augment import relight
 LABELS = ("ground", "healthy", *SYMPTOMS)
 TILE_PX, SCENE_PX, TILES_PER_SCENE = 224, 640, 12
 SCENES = {"train": range(4000), "val": range(4000, 4250)}
-# Nobody pulls a plant for these, and there are too few healthy photographs to show all else.
-HARMLESS, HARMLESS_SHARE = ("pest", "fungi"), 0.3
 photograph = cache(read_input)
 
 
@@ -74,8 +72,6 @@ class Scene:
 
     def _cutting(self, label: str) -> Pixels:
         """A photograph, cut out along a ragged edge."""
-        if label == "healthy" and self.photos["harmless"] and self.rng.random() < HARMLESS_SHARE:
-            label = "harmless"
         path = self.photos[label][self.rng.integers(len(self.photos[label]))]
         photo = relight(photograph(path, (TILE_PX, TILE_PX)), self.rng, 0.25)[
             :: self.rng.choice([-1, 1])
@@ -135,8 +131,6 @@ def main(photos: Path, out: Path) -> None:
     splits = {label: hold_out(images_under(photos / label)) for label in LABELS[1:]}
     for side, (split, scenes) in enumerate(SCENES.items()):
         chosen = {label: parts[side] for label, parts in splits.items()}
-        harmless = HARMLESS if split == "train" else ()
-        chosen["harmless"] = [path for name in harmless for path in images_under(photos / name)]
         with Pool(initializer=cv2.setNumThreads, initargs=(1,)) as pool:
             pool.map(partial(write_scene, out / split, chosen), scenes)
     for label, (_, held_out) in splits.items():

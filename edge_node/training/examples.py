@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -73,7 +74,8 @@ def in_order(labels: set[str]) -> list[str]:
 
 
 def _plain(label: str) -> str:
-    """A spreadsheet writes the grade 2 as 2.0 or 2,00."""
+    """A spreadsheet writes the grade 2 as 2.0 or 2,00, and a phone adds a stop."""
+    label = unicodedata.normalize("NFKC", label).rstrip(".\0 ") or label
     return label if (number := to_number(label)) is None else f"{number:.15g}"
 
 
@@ -101,7 +103,7 @@ def _from_table(table: Path) -> Iterator[Example]:
                 f"{table}, row {number}: the split `{side}` is not train, val or test."
             )
         if path:
-            facts = {name: cell for name, cell in cells.items() if name and cell}
+            facts = {name: _plain(cell) for name, cell in cells.items() if name and cell}
             image = table.parent / path.replace("\\", "/")
             yield Example(image, label, SIDES.get(side.lower(), ""), group, rater, facts)
         elif label:
