@@ -9,7 +9,12 @@ from edge_node.inference.model import CARD, SCREEN
 
 B0 = (
     "network.architecture=efficientnet_b0.ra_in1k",
-    *("training.probe=true", "training.epochs=1", "training.keep=last", "training.images_per_epoch=20000"),
+    *(
+        "training.probe=true",
+        "training.epochs=1",
+        "training.keep=last",
+        "training.images_per_epoch=20000",
+    ),
     *(
         "training.batch=24",
         "training.label_smoothing=0.02",

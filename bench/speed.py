@@ -27,9 +27,10 @@ DRIVES = {
     "1080p-4kmh": f"{VIDEO} 50 --kmh 4",
     "4k-2kmh": f"{VIDEO} 12 --size 3840x2160",
     "4k-4kmh": f"{VIDEO} 20 --size 3840x2160 --kmh 4",
+    "photos-seed-crop": "--length 45 --kmh 4 --abnormal 0.003",
 }
 LOSS = [f"--length 28 --kmh 4 --abnormal 0.21 {canopy}" for canopy in ("", "--closed") * 2]
-TRIAL_FRAMES, NEAR_M = 6, 0.27
+TRIAL_FRAMES, NEAR_M = 4, 0.27
 
 
 @dataclass(frozen=True)
@@ -71,11 +72,6 @@ class Peers:
         done = timed(sys.executable, "-m", "bench.peers", name, *options)
         return done, json.loads(done.stdout.splitlines()[-1])
 
-    def best_workers(self, name: str) -> int:
-        return min(
-            {1, CORES}, key=lambda workers: self.run(name, workers, TRIAL_FRAMES)[1]["seconds"]
-        )
-
     def judged(self, flags: list[list[list[float]]]) -> str:
         """Flagged tiles are placed by the true way, and each counts for the nearest plant."""
         way = Way(self.drive)
@@ -108,13 +104,24 @@ def side_by_side(shared: Path, drive: Path, model: Path) -> None:
             flush=True,
         )
 
-    for name in ("sahi", "supervision"):
-        done, figures = peers.run(name, workers := peers.best_workers(name))
-        facts = (
-            f"{peers.judged(figures['flags'])}; "
-            f"starts in {figures['ready'] - done.started:.1f} s; {workers} workers"
-        )
-        show(name, done, figures["seconds"], facts)
+    trials = {
+        (name, workers): peers.run(name, workers, TRIAL_FRAMES)[1]["seconds"]
+        for name in ("sahi", "supervision")
+        for workers in {1, CORES}
+    }
+    name, workers = min(trials, key=trials.__getitem__)
+    print(
+        "  ms a frame, by workers:",
+        *(f"{n} {w}: {1000 * s / TRIAL_FRAMES:.0f};" for (n, w), s in trials.items()),
+    )
+    done, figures = peers.run(name, workers)
+    start_s = figures["ready"] - done.started
+    show(
+        name,
+        done,
+        figures["seconds"],
+        f"{peers.judged(figures['flags'])}; starts in {start_s:.1f} s",
+    )
     done, figures = peers.run("paper", frames=TRIAL_FRAMES)
     show(
         "paper",
@@ -124,9 +131,7 @@ def side_by_side(shared: Path, drive: Path, model: Path) -> None:
     )
     done, figures = peers.run("decoder")
     show("decoder", done, figures["seconds"])
-    done, ours = sorted(
-        (replay(shared, drive, model) for _ in range(3)), key=lambda pair: pair[0].seconds
-    )[1]
+    done, ours = replay(shared, drive, model)
     show(
         "edge-node",
         done,
@@ -134,7 +139,7 @@ def side_by_side(shared: Path, drive: Path, model: Path) -> None:
         f"{ours['found']}/{ours['abnormal_plants']} found, {ours['false_flags']} false",
     )
     print(
-        f"  {min(seconds['sahi'], seconds['supervision']) / done.seconds:.2f} times the best peer, "
+        f"  {seconds[name] / done.seconds:.2f} times the best peer, "
         f"{seconds['paper'] / done.seconds:.1f} times the paper, "
         f"{seconds['decoder'] / done.seconds:.0%} of the decoder\n"
         f"  {ours['frames']} frames, {ours['screened_tiles']} tiles screened, "
@@ -154,7 +159,7 @@ def exhaustive(shared: Path, drive: Path, model: Path) -> None:
         done, ours = replay(shared, same, model, "--exhaustive")
     rates = {"edge-node": ours["tiles"] / done.seconds}
     for name in ("engine", "sahi", "supervision"):
-        _, figures = peers.run(name, CORES, 20)
+        _, figures = peers.run(name, CORES, 12)
         rates[name] = figures["tiles"] / figures["seconds"]
     for name, rate in rates.items():
         print(f"  {name:<12}{rate:6.0f} tiles/s, {rate / rates['engine']:.0%} of the engine")

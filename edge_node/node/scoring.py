@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edge_node.inference.classifier import Classifier
-from edge_node.inference.images import resize
+from edge_node.inference.images import halved, resize
 from edge_node.inference.readings import Readings
 from edge_node.node.models import Scorer
 from edge_node.node.scores import ScoreTable
@@ -147,5 +147,6 @@ class Scoring:
 def _read(
     classifier: Classifier, image: NDArray[np.uint8], tiling: Tiling, places: Places
 ) -> Readings:
+    image = halved(image, round(classifier.card.input_px / tiling.tile_px * tiling.view.size_wh[0]))
     tiles = [resize(tile, classifier.card.input_wh) for tile in tiling.cut(image, places)]
     return classifier.readings(np.stack(tiles))
