@@ -21,7 +21,7 @@ from edge_node.utc import parse_utc
 
 LATENCY_S = 0.25
 OUT_OF_VIEW_M = 0.675 / 2 + 0.15  # from the centre line, when the last leaf of a plant is
-APART_M, NEIGHBOUR_M = 3.0, 0.65  # between the cameras; between plants whose looks run together
+APART_M, NEIGHBOUR_M = 1.5, 0.65  # between the cameras; between plants whose looks run together
 
 
 def main() -> None:

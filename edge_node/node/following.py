@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class Seen:
     step: Step
     image: NDArray[np.uint8] | None  # RGB, as wide as the models need it
-    frame: Frame
+    hurried: bool
 
 
 @dataclass(frozen=True)
@@ -160,4 +160,4 @@ class Follower:
         step = Step(
             frame.name, frame.clock_s, frame.utc, frame.position, self._view, pose, fault, canopy
         )
-        return Seen(step, read.image, frame)
+        return Seen(step, read.image, frame.hurried)

@@ -118,7 +118,7 @@ class Pipeline:
         self, scorings: Sequence[Scoring], seen: Seen, image: NDArray[np.uint8], tally: Tally
     ) -> Scored | None:
         try:
-            looks = [each.look(seen.step, image, seen.frame.hurried) for each in scorings]
+            looks = [each.look(seen.step, image, seen.hurried) for each in scorings]
         except Exception as error:
             if not self.enduring:
                 raise

@@ -86,7 +86,15 @@ class Plants:
         def in_view(points: Points, margin_m: float = 0.0) -> NDArray[np.bool_]:
             if now is None:
                 return np.zeros(len(points), bool)
-            return now.view.reach(now.pose.on_cart(points), margin_m) <= 1
+            on_cart = now.pose.on_cart(points)
+            inside = now.view.reach(on_cart, margin_m) <= 1
+            # Going forward, the last half tile of the view can gain no look, and is not waited for.
+            leaving = now.pose.on_cart(self._frames[-1].step.pose.at).real < 0
+            return (
+                inside & (on_cart.real > (tile_m - now.view.size_m[0]) / 2 - margin_m)
+                if leaving
+                else inside
+            )
 
         sightings: list[Sighting] = []
         if not in_view(np.concatenate([frame.suspects for frame in self._frames])).all():
