@@ -279,8 +279,8 @@ def test_the_driver_pauses_is_warned_and_finishes(phone, dye, tmp_path):
     ]
     with cart(tmp_path, drive, dye, "udp") as (node, url, *lines):
         page = phone(f"{url}#Drive")
-        files = tmp_path / "drive.mp4", tmp_path / "drive.nmea"
-        playing = threading.Thread(target=play, args=(*files, *lines, LATENCY_S))
+        files = {tmp_path / "drive.mp4": lines[0]}, tmp_path / "drive.nmea"
+        playing = threading.Thread(target=play, args=(*files, lines[1], LATENCY_S))
         playing.start()
         gauges = page.locator(".gauges")
         expect(gauges).to_contain_text(re.compile(r"Speed(1\.9|2\.\d) km/h.*Fix±3 cmFound[1-9]"))

@@ -9,7 +9,7 @@ from PIL import Image
 
 from edge_node.season.entries import Edit, Verdict
 from edge_node.simulation.sketch import Sketch
-from edge_node.training.dataset import read_dataset
+from edge_node.training.examples import read_examples
 from tests.tools import a_photo, edge_node, keep, refusal, rows
 
 PLANTS = [(1, 1.5), (2, 6.0), (3, 9.0)]
@@ -92,8 +92,9 @@ def test_verdicts_become_a_data_set_that_train_reads(tmp_path):
     ]
     keep(tmp_path / "data", sketch, entries=entries)
     edge_node("export", tmp_path / "data", "--verdicts", "--out", tmp_path / "labels")
-    data = read_dataset(tmp_path / "labels")
-    labels = [data.classes[number] for _, number in data.train + data.validation]
+    data = read_examples(tmp_path / "labels")
+    labels = [example.label for example in data]
+    assert {example.facts["run"] for example in data} == {"run"}
     assert sorted(labels) == ["black-leg"] * 7 + ["healthy"] * 6 + ["virus"] * 5
-    with Image.open(data.train[0][0]) as tile:
+    with Image.open(data[0].path) as tile:
         assert tile.width == pytest.approx(440 * 0.159 / 0.45, abs=1)

@@ -188,9 +188,9 @@ def test_the_documented_subscriber_hears_a_new_plant(logger, endpoint, tmp_path)
                 )
                 if select.select([subscriber.stdout], [], [], 0.5)[0]:
                     break
+            assert subscriber.stdout.readline() == "virus in row 2 at 6.0 m\n"
         finally:
             subscriber.kill()
-        assert subscriber.stdout.readline() == "virus in row 2 at 6.0 m\n"
 
 
 def test_a_port_in_use_is_named(logger, endpoint, tmp_path):
