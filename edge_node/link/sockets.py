@@ -45,5 +45,6 @@ def open_socket(kind: int) -> Iterator[zmq.Socket[bytes]]:
         socket.setsockopt(zmq.LINGER, 0)  # whatever is unsent is still in the outbox
         socket.setsockopt(zmq.HEARTBEAT_IVL, 2_000)
         socket.setsockopt(zmq.HEARTBEAT_TIMEOUT, 20_000)
+        socket.setsockopt(zmq.HANDSHAKE_IVL, 4_000)  # or one begun out of range blocks for 30 s
         socket.setsockopt(zmq.MAXMSGSIZE, LARGEST_BYTES)
         yield socket
