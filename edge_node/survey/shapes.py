@@ -27,7 +27,9 @@ def to_shape(polygons: Iterable[Polygon]) -> BaseGeometry:
         return shapely.GeometryCollection()
     points = np.array([point for ring in rings for point in ring])
     closed = shapely.linearrings(points, indices=np.repeat(range(len(rings)), [*map(len, rings)]))
-    shapes = shapely.polygons(closed, indices=np.repeat(range(len(given)), [*map(len, given)]))
+    shapes = shapely.polygons(
+        np.asarray(closed), indices=np.repeat(range(len(given)), [*map(len, given)])
+    )
     pieces = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapes)))
     return shapely.union_all(pieces[shapely.area(pieces) > 0])
 

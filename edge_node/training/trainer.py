@@ -46,7 +46,7 @@ def train(
     progress: Callable[[float], None],
     stop: threading.Event,
 ) -> Model:
-    facts = _facts(data, sizes_wh, recipe) | {"name": folder.resolve().name}
+    facts: dict[str, Any] = _facts(data, sizes_wh, recipe) | {"name": folder.resolve().name}
     try:
         if not facts["healthy"]:
             raise msgspec.ValidationError(
