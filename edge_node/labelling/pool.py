@@ -81,6 +81,7 @@ def fill_pool(data: Path, source: str, tiles: Iterable[Tile], embed: Embed) -> P
             break
     if not entries:
         raise InputError("No frame of the recording can be judged, so it has no tiles.")
-    np.save(folder / FEATURES, np.concatenate(features))
+    stacked = np.concatenate(features)
+    np.save(folder / FEATURES, stacked)
     write_whole(folder / INDEX, msgspec.json.encode(_Index(VERSION, source, entries)))
-    return Pool(folder, entries, np.concatenate(features))
+    return Pool(folder, entries, stacked)

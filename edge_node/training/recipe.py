@@ -1,4 +1,4 @@
-"""A recipe: what to train, how, and what its card will say. docs/training.md describes each key."""
+"""A recipe: what to train, how, and what its card will say. docs/recipes.md describes each key."""
 
 from collections.abc import Sequence
 from pathlib import Path
